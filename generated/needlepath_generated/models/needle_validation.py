@@ -1,0 +1,73 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from attrs import define as _attrs_define
+from attrs import field as _attrs_field
+
+from ..types import UNSET, Unset, describe
+
+T = TypeVar("T", bound="NeedleValidation")
+
+
+@_attrs_define(repr=False)
+class NeedleValidation:
+    """The engine's doubts about its own calls.
+
+    Attributes:
+        ungrounded (list[str] | Unset): Arguments that have no basis in the prompt, each as tool.argument.
+        negation (bool | Unset): The prompt may say not to do this.
+    """
+
+    ungrounded: list[str] | Unset = UNSET
+    negation: bool | Unset = UNSET
+    additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
+
+    __repr__ = describe
+
+    def to_dict(self) -> dict[str, Any]:
+        ungrounded = self.ungrounded
+
+        negation = self.negation
+
+        field_dict: dict[str, Any] = {}
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
+        if ungrounded is not UNSET:
+            field_dict["ungrounded"] = ungrounded
+        if negation is not UNSET:
+            field_dict["negation"] = negation
+
+        return field_dict
+
+    @classmethod
+    def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
+        d = dict(src_dict)
+        ungrounded = d.pop("ungrounded", UNSET)
+
+        negation = d.pop("negation", UNSET)
+
+        _ = cls(
+            ungrounded=ungrounded,
+            negation=negation,
+        )
+
+        _.additional_properties = d
+        return _
+
+    @property
+    def additional_keys(self) -> list[str]:
+        return list(self.additional_properties.keys())
+
+    def __getitem__(self, key: str) -> Any:
+        return self.additional_properties[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.additional_properties[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self.additional_properties[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.additional_properties

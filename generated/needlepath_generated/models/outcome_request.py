@@ -1,0 +1,138 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
+
+from attrs import define as _attrs_define
+from attrs import field as _attrs_field
+
+from ..models.outcome_request_evaluation_source_type_1 import (
+    OutcomeRequestEvaluationSourceType1,
+    check_outcome_request_evaluation_source_type_1,
+)
+from ..types import UNSET, Unset, describe
+
+T = TypeVar("T", bound="OutcomeRequest")
+
+
+@_attrs_define(repr=False)
+class OutcomeRequest:
+    """Needs task_success, context_sufficient or both.
+
+    Attributes:
+        selection_id (str):
+        task_success (bool | None | Unset):
+        context_sufficient (bool | None | Unset):
+        evaluation_source (None | OutcomeRequestEvaluationSourceType1 | Unset):
+        task_latency_ms (int | None | Unset):
+        baseline_task_latency_ms (int | None | Unset):
+    """
+
+    selection_id: str
+    task_success: bool | None | Unset = UNSET
+    context_sufficient: bool | None | Unset = UNSET
+    evaluation_source: None | OutcomeRequestEvaluationSourceType1 | Unset = UNSET
+    task_latency_ms: int | None | Unset = UNSET
+    baseline_task_latency_ms: int | None | Unset = UNSET
+    additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
+
+    __repr__ = describe
+
+    def to_dict(self) -> dict[str, Any]:
+        selection_id = self.selection_id
+
+        task_success = self.task_success
+
+        context_sufficient = self.context_sufficient
+
+        evaluation_source: None | str | Unset
+        if isinstance(self.evaluation_source, Unset):
+            evaluation_source = UNSET
+        elif isinstance(self.evaluation_source, str):
+            evaluation_source = self.evaluation_source
+        else:
+            evaluation_source = self.evaluation_source
+
+        task_latency_ms = self.task_latency_ms
+
+        baseline_task_latency_ms = self.baseline_task_latency_ms
+
+        field_dict: dict[str, Any] = {}
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "selection_id": selection_id,
+            }
+        )
+        if task_success is not UNSET:
+            field_dict["task_success"] = task_success
+        if context_sufficient is not UNSET:
+            field_dict["context_sufficient"] = context_sufficient
+        if evaluation_source is not UNSET:
+            field_dict["evaluation_source"] = evaluation_source
+        if task_latency_ms is not UNSET:
+            field_dict["task_latency_ms"] = task_latency_ms
+        if baseline_task_latency_ms is not UNSET:
+            field_dict["baseline_task_latency_ms"] = baseline_task_latency_ms
+
+        return field_dict
+
+    @classmethod
+    def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
+        d = dict(src_dict)
+        selection_id = d.pop("selection_id")
+
+        task_success = d.pop("task_success", UNSET)
+
+        context_sufficient = d.pop("context_sufficient", UNSET)
+
+        def _parse_evaluation_source(
+            data: object,
+        ) -> None | OutcomeRequestEvaluationSourceType1 | Unset:
+            if data is None:
+                return data
+            if isinstance(data, Unset):
+                return data
+            try:
+                if not isinstance(data, str):
+                    raise TypeError()
+                evaluation_source_type_1 = check_outcome_request_evaluation_source_type_1(data)
+
+                return evaluation_source_type_1
+            except (TypeError, ValueError, AttributeError, KeyError):
+                pass
+            return cast(None | OutcomeRequestEvaluationSourceType1 | Unset, data)
+
+        evaluation_source = _parse_evaluation_source(d.pop("evaluation_source", UNSET))
+
+        task_latency_ms = d.pop("task_latency_ms", UNSET)
+
+        baseline_task_latency_ms = d.pop("baseline_task_latency_ms", UNSET)
+
+        _ = cls(
+            selection_id=selection_id,
+            task_success=task_success,
+            context_sufficient=context_sufficient,
+            evaluation_source=evaluation_source,
+            task_latency_ms=task_latency_ms,
+            baseline_task_latency_ms=baseline_task_latency_ms,
+        )
+
+        _.additional_properties = d
+        return _
+
+    @property
+    def additional_keys(self) -> list[str]:
+        return list(self.additional_properties.keys())
+
+    def __getitem__(self, key: str) -> Any:
+        return self.additional_properties[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.additional_properties[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self.additional_properties[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.additional_properties

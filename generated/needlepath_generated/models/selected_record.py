@@ -1,0 +1,147 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from attrs import define as _attrs_define
+from attrs import field as _attrs_field
+
+from ..types import UNSET, Unset, describe
+
+T = TypeVar("T", bound="SelectedRecord")
+
+
+@_attrs_define(repr=False)
+class SelectedRecord:
+    """One record, or piece of a record, in a selection.
+
+    Attributes:
+        record_id (str):
+        kind (str | Unset):
+        title (None | str | Unset):
+        source (None | str | Unset):
+        score (float | Unset):
+        reason (str | Unset):
+        excerpt (str | Unset): Taken from the record, perhaps with gaps and other spacing.
+        excerpt_format (str | Unset):
+        selected_tokens (int | Unset):
+        chunk_index (int | None | Unset): Counts from 1.
+    """
+
+    record_id: str
+    kind: str | Unset = UNSET
+    title: None | str | Unset = UNSET
+    source: None | str | Unset = UNSET
+    score: float | Unset = UNSET
+    reason: str | Unset = UNSET
+    excerpt: str | Unset = UNSET
+    excerpt_format: str | Unset = UNSET
+    selected_tokens: int | Unset = UNSET
+    chunk_index: int | None | Unset = UNSET
+    additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
+
+    __repr__ = describe
+
+    def to_dict(self) -> dict[str, Any]:
+        record_id = self.record_id
+
+        kind = self.kind
+
+        title = self.title
+
+        source = self.source
+
+        score = self.score
+
+        reason = self.reason
+
+        excerpt = self.excerpt
+
+        excerpt_format = self.excerpt_format
+
+        selected_tokens = self.selected_tokens
+
+        chunk_index = self.chunk_index
+
+        field_dict: dict[str, Any] = {}
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "record_id": record_id,
+            }
+        )
+        if kind is not UNSET:
+            field_dict["kind"] = kind
+        if title is not UNSET:
+            field_dict["title"] = title
+        if source is not UNSET:
+            field_dict["source"] = source
+        if score is not UNSET:
+            field_dict["score"] = score
+        if reason is not UNSET:
+            field_dict["reason"] = reason
+        if excerpt is not UNSET:
+            field_dict["excerpt"] = excerpt
+        if excerpt_format is not UNSET:
+            field_dict["excerpt_format"] = excerpt_format
+        if selected_tokens is not UNSET:
+            field_dict["selected_tokens"] = selected_tokens
+        if chunk_index is not UNSET:
+            field_dict["chunk_index"] = chunk_index
+
+        return field_dict
+
+    @classmethod
+    def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
+        d = dict(src_dict)
+        record_id = d.pop("record_id")
+
+        kind = d.pop("kind", UNSET)
+
+        title = d.pop("title", UNSET)
+
+        source = d.pop("source", UNSET)
+
+        score = d.pop("score", UNSET)
+
+        reason = d.pop("reason", UNSET)
+
+        excerpt = d.pop("excerpt", UNSET)
+
+        excerpt_format = d.pop("excerpt_format", UNSET)
+
+        selected_tokens = d.pop("selected_tokens", UNSET)
+
+        chunk_index = d.pop("chunk_index", UNSET)
+
+        _ = cls(
+            record_id=record_id,
+            kind=kind,
+            title=title,
+            source=source,
+            score=score,
+            reason=reason,
+            excerpt=excerpt,
+            excerpt_format=excerpt_format,
+            selected_tokens=selected_tokens,
+            chunk_index=chunk_index,
+        )
+
+        _.additional_properties = d
+        return _
+
+    @property
+    def additional_keys(self) -> list[str]:
+        return list(self.additional_properties.keys())
+
+    def __getitem__(self, key: str) -> Any:
+        return self.additional_properties[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.additional_properties[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self.additional_properties[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.additional_properties
