@@ -1,0 +1,67 @@
+"""Find JSON values in a file by its content alone. JSON Lines is streamed."""
+
+import io
+import json
+import re
+import sys
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from needlepath_contract.errors import UnusableInputError
+
+_read_value = json.JSONDecoder().raw_decode
+_skip_space = re.compile(r"[\s\ufeff]*").match
+
+
+def values(name: str) -> Iterator[tuple[int, Any]]:
+    """Each top-level value, with its line. A line that is not JSON gives its error as the value."""
+    try:
+        with sys.stdin.buffer if name == "-" else Path(name).open("rb") as stream:
+            yield from _values(name, stream)
+    except OSError as error:
+        yield 0, UnusableInputError(f"{name}: {error.strerror}")
+    except UnicodeError:
+        yield 0, UnusableInputError(f"{name}: not JSON, since it is not UTF-8 or UTF-16 text")
+
+
+def _values(name: str, stream: BinaryIO) -> Iterator[tuple[int, Any]]:
+    buffered = io.BufferedReader(stream, 1 << 16)  # type: ignore[type-var]
+    text = io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]))
+    lines = enumerate(text, 1)
+    number, first = next(((n, line) for n, line in lines if line.strip()), (0, ""))
+    if any(isinstance(value, UnusableInputError) for _, value in _scan(name, first, number)):
+        yield from _scan(name, first + text.read(), number)  # One value spans many lines.
+        return
+    for number, line in chain([(number, first)], lines):  # noqa: B020
+        try:
+            value, end = _read_value(line)
+        except (ValueError, RecursionError):
+            end = -1
+        if end >= len(line) - 1 >= 0 and line[end:] in ("\n", ""):
+            yield number, value
+        else:
+            yield from _scan(name, line, number)
+
+
+def _scan(name: str, text: str, line: int) -> Iterator[tuple[int, Any]]:
+    """The values of `text`, one after another, up to the first error."""
+    first, counted, position = line, 0, 0
+    while (position := _skip_space(text, position).end()) < len(text):  # type: ignore[union-attr]
+        line, counted = line + text.count("\n", counted, position), position
+        try:
+            value, position = _read_value(text, position)
+        except json.JSONDecodeError as error:
+            last = first + text.rstrip().count("\n")
+            place = f"line {min(first + error.lineno - 1, last)}"
+            yield (
+                line,
+                UnusableInputError(f"{name}, {place}: not JSON ({error.msg.removesuffix(' at')})"),
+            )
+            return
+        except (ValueError, RecursionError):
+            problem = "nested too deeply, or holds a number that is too long"
+            yield line, UnusableInputError(f"{name}, line {line}: {problem}")
+            return
+        yield line, value
