@@ -14,7 +14,8 @@ from needlepath_contract.text import decode, printable
 
 def select(args: Namespace) -> int:
     from needlepath_contract.client.blocking import Client
-    from needlepath_contract.contract.request import MAX_REQUEST_BYTES, Record
+    from needlepath_contract.contract.encoding import MAX_REQUEST_BYTES
+    from needlepath_contract.contract.request import Record
 
     names = {printable(name): name for name in args.files}
     records = [Record(text=_read(names[n], MAX_REQUEST_BYTES), id=n, title=n) for n in names]

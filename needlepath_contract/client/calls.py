@@ -14,6 +14,7 @@ from needlepath_contract.contract import alarms
 from needlepath_contract.contract import request as build
 from needlepath_contract.contract.check import RESPONSE, original_of, settle
 from needlepath_contract.contract.choice import Reason
+from needlepath_contract.contract.encoding import MAX_REQUEST_BYTES, encode
 from needlepath_contract.contract.exchange import Exchange, parse
 from needlepath_contract.contract.request import Budget, Record, Task
 from needlepath_contract.contract.selection import Selection
@@ -50,7 +51,7 @@ class Calls(Generic[HttpClient, Transport]):
         timeout: float = 10.0,
         max_retries: int = 2,
         shadow: bool = False,
-        max_request_bytes: int = build.MAX_REQUEST_BYTES,
+        max_request_bytes: int = MAX_REQUEST_BYTES,
         max_response_bytes: int = MAX_RESPONSE_BYTES,
         ssl_context: ssl.SSLContext | None = None,
         http_client: HttpClient | None = None,
@@ -94,9 +95,9 @@ class Calls(Generic[HttpClient, Transport]):
         name = type(self).__name__
         return f"{name}(base_url={self.base_url!r}, operating_point={self.operating_point!r})"
 
-    def _deadline(self, timeout: float | None) -> float:
+    def _deadline(self, timeout: float | None, started: float | None = None) -> float:
         given = self.timeout if timeout is None else _checked_timeout(timeout, InvalidRequestError)
-        return time.monotonic() + given
+        return (started or time.monotonic()) + given
 
     def _send(self, role: str, sent: Json | None, data: bytes, deadline: float) -> Flow[Reply]:
         # A select that got 500 would get it again, and be billed again.
@@ -134,7 +135,7 @@ class Calls(Generic[HttpClient, Transport]):
         started = time.monotonic()
         try:
             build.add_context(body, records, text)
-            deadline = self._deadline(timeout) - (time.monotonic() - started)
+            deadline = self._deadline(timeout, started)
             if original is not None and not isinstance(original, str):
                 raise InvalidRequestError(
                     f"original: expected string, found {type(original).__name__}"
@@ -148,7 +149,7 @@ class Calls(Generic[HttpClient, Transport]):
             schema = build.add_settings(
                 body, task, budget, operating_point or self.operating_point, fields
             )
-            data = build.encode(body, schema, self._max_request_bytes)
+            data = encode(body, schema, self._max_request_bytes)
             reply = yield from self._send("select", body, data, deadline)
             del data
             x = Exchange(RESPONSE, parse(reply.body), body, body, ("http",), key)
@@ -184,7 +185,7 @@ class Calls(Generic[HttpClient, Transport]):
         body = build.plain(
             {"selection_id": name} | {k: v for k, v in given.items() if v is not None}
         )
-        data = build.encode(body, shape("request", "outcomes.body"), self._max_request_bytes)
+        data = encode(body, shape("request", "outcomes.body"), self._max_request_bytes)
         x = self._checked(
             "OutcomeResponse", (yield from self._send("outcomes", None, data, deadline))
         )

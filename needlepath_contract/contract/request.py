@@ -1,15 +1,14 @@
-"""From a caller's arguments to request bytes, or to an error that names the field."""
+"""From a caller's arguments to a request body in JSON's own types."""
 
 import enum
 import math
 import numbers
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
-import orjson
-
-from needlepath_contract.contract.shape import Flaw, Json, Path, Shape, shape
-from needlepath_contract.errors import InvalidRequestError, RequestTooLargeError
+from needlepath_contract.contract.shape import Json, Shape, shape
+from needlepath_contract.errors import InvalidRequestError
 from needlepath_generated.models import BudgetSpec, ContextRecord, TaskSpec
 from needlepath_generated.types import Unset
 
@@ -17,9 +16,7 @@ Record = ContextRecord
 Task = TaskSpec
 Budget = BudgetSpec
 
-MAX_REQUEST_BYTES = 6 * 1024 * 1024
 MAX_DEPTH = 100
-_HEADER_ALLOWANCE = 8 * 1024
 
 _only_scalars = frozenset({str, int, bool, type(None)}).issuperset
 _RECORDS = shape("request", "ContextRequest")
@@ -37,7 +34,7 @@ class Model(Protocol):
     def to_dict(self) -> dict[str, Any]: ...
 
 
-class _Unsendable(NamedTuple):
+class Unsendable(NamedTuple):
     """Takes the place of a value that JSON cannot carry. orjson refuses it."""
 
     found: str
@@ -50,7 +47,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         try:
             value = value.to_dict()
         except (AttributeError, TypeError):
-            return _Unsendable(f"a {kind.__name__} with a field of the wrong type")
+            return Unsendable(f"a {kind.__name__} with a field of the wrong type")
         if _only_scalars(map(type, value.values())):
             return value
     elif kind is dict:
@@ -67,9 +64,9 @@ def plain(value: Any, depth: int = 0) -> Any:
     elif isinstance(value, numbers.Integral):
         return int(value)
     elif isinstance(value, numbers.Real):
-        return float(value) if math.isfinite(value) else _Unsendable(str(float(value)))
+        return float(value) if math.isfinite(value) else Unsendable(str(float(value)))
     elif not isinstance(value, Mapping | list | tuple):
-        return _Unsendable(kind.__name__)
+        return Unsendable(kind.__name__)
     if depth > MAX_DEPTH:
         raise InvalidRequestError(f"the request is nested over {MAX_DEPTH} deep, or holds itself")
     if isinstance(value, (list, tuple)):
@@ -86,18 +83,31 @@ def add_context(body: Json, records: Any, text: Any) -> None:
     if text is not None:
         body["text"] = plain(text)
     if isinstance(records, Iterable) and not isinstance(records, (str, bytes, Mapping)):
-        body["records"] = copies = []
-        for record in (pending := iter(records)):
-            try:
-                copies.append(plain(record))
-            except InvalidRequestError as error:
-                copies += [_text_only(record), *map(_text_only, pending)]
-                raise InvalidRequestError(f"records: {error}") from None
+        listed = list(records)
+        try:
+            body["records"] = _flat_copies(listed) or plain(listed)
+        except InvalidRequestError as error:
+            body["records"] = list(map(_text_only, listed))
+            raise InvalidRequestError(f"records: {error}") from None
     elif records is not None:
         body["records"] = plain(records)
     if (records is None) == (text is None):
         given = "neither" if text is None else "both"
         raise InvalidRequestError(f"give exactly one of records and text, not {given}")
+
+
+def _flat_copies(records: list[Any]) -> list[Json] | None:
+    """The usual case of `plain`, without a Python call per record: one class, and only scalars."""
+    kinds = set(map(type, records))
+    if kinds != {Record} and kinds != {dict}:
+        return None
+    copy: Callable[[Any], Json] = Record.to_dict if Record in kinds else dict.copy
+    try:
+        copies = list(map(copy, records))
+    except (AttributeError, TypeError):
+        return None
+    values = chain.from_iterable(map(dict.values, copies))
+    return copies if _only_scalars(map(type, values)) else None
 
 
 def _text_only(record: Any) -> Any:
@@ -117,54 +127,3 @@ def add_settings(body: Json, task: Any, budget: Any, operating_point: str, field
     if body["budget"].get("operating_point") in (None, ""):
         body["budget"]["operating_point"] = operating_point
     return _RECORDS if "records" in body else _TEXT
-
-
-def encode(body: Json, schema: Shape, limit: int) -> bytes:
-    """The bytes of a valid request that the gateway has room for."""
-    try:
-        data = orjson.dumps(body)
-    except orjson.JSONEncodeError:
-        data = None  # Raised below, so that no traceback links to the caller's text.
-    if data is None or not schema.accepts(body):
-        flaws = list(_unsendable(body, ())) if data is None else []
-        if not flaws:
-            schema.mend(body, (), flaws)
-        listed = (
-            f"{f.where[2:] or 'request'}: expected {f.expected}, found {f.found}" for f in flaws[:5]
-        )
-        raise InvalidRequestError("; ".join(listed) or "the request cannot be written as JSON")
-    # AWS puts the body inside a JSON string, where each quote and backslash takes two bytes.
-    size = len(data) + _HEADER_ALLOWANCE
-    if limit - len(data) < size <= limit:
-        size += data.count(b'"') + data.count(b"\\")
-    if size > limit:
-        raise RequestTooLargeError(
-            f"the request would take {size:,} bytes at the gateway, over the limit of {limit:,}:"
-            " send fewer or shorter records"
-        )
-    return data
-
-
-def _unsendable(value: Any, path: Path) -> Iterator[Flaw]:
-    if isinstance(value, _Unsendable):
-        yield Flaw(path, "type", "a JSON value", value.found)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            if type(key) is not str or not _encodes(key):
-                yield Flaw(path, "type", "keys that are valid strings", "another key")
-            else:
-                name = key if key.isidentifier() and len(key) <= 40 else "*"
-                yield from _unsendable(item, (*path, name))
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _unsendable(item, (*path, index))
-    elif not _encodes(value):
-        found = "a lone surrogate" if isinstance(value, str) else "an integer over 64 bits"
-        yield Flaw(path, "type", "a JSON value", found)
-
-
-def _encodes(value: Any) -> bool:
-    try:
-        return bool(orjson.dumps(value))
-    except orjson.JSONEncodeError:
-        return False

@@ -47,6 +47,20 @@ _PARSE_ERRORS_LENIENTLY = """    try:
         status_code=response.status_code,"""
 
 _CONVERTS = "property.get_type_string() != property.get_type_string(json=True)"
+_ENCODES = f"{_CONVERTS} and 'literal_enum' not in property.template"
+_COPY_EXTRAS = "if self.additional_properties:\n    field_dict.update(self.additional_properties)"
+_REQUIRED = """\
+    {% for property in model.required_properties + model.optional_properties %}
+    {% if property.required %}
+    "{{ property.name | in_double_quote_literal }}": {{ property.python_name }},
+    {% endif %}
+    {% endfor %}
+"""
+_SET_REQUIRED = """\
+{% for property in model.required_properties %}
+field_dict["{{ property.name | in_double_quote_literal }}"] = {{ property.python_name }}
+{% endfor %}
+"""
 
 _EDITS = {
     "types.py.jinja": [
@@ -70,7 +84,9 @@ _EDITS = {
         ("    def to_dict(", "    __repr__ = describe\n\n    def to_dict("),
         ("{% set module_name = model.class_info.module_name %}", "{% set module_name = '_' %}"),
         # A value that is JSON already needs no conversion. Skipping it makes models much faster.
-        ("if prop_template.transform -%}", f"if prop_template.transform and {_CONVERTS} -%}}"),
+        ("if prop_template.transform -%}", f"if prop_template.transform and {_ENCODES} -%}}"),
+        ("field_dict.update(self.additional_properties)", _COPY_EXTRAS),
+        ("field_dict.update({\n" + _REQUIRED + "})\n", _SET_REQUIRED),
         ("{% if prop_template.construct %}", f"{{% if prop_template.construct and {_CONVERTS} %}}"),
     ],
     "client.py.jinja": [

@@ -48,9 +48,7 @@ class ContextRecord:
     def to_dict(self) -> dict[str, Any]:
         text = self.text
 
-        kind: str | Unset = UNSET
-        if not isinstance(self.kind, Unset):
-            kind = self.kind
+        kind = self.kind
 
         id = self.id
 
@@ -71,12 +69,9 @@ class ContextRecord:
         attributes = self.attributes
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "text": text,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["text"] = text
         if kind is not UNSET:
             field_dict["kind"] = kind
         if id is not UNSET:

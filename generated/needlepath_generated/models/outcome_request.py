@@ -58,12 +58,9 @@ class OutcomeRequest:
         baseline_task_latency_ms = self.baseline_task_latency_ms
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "selection_id": selection_id,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["selection_id"] = selection_id
         if task_success is not UNSET:
             field_dict["task_success"] = task_success
         if context_sufficient is not UNSET:

@@ -64,8 +64,8 @@ class Safety:
         repair_reasons = self.repair_reasons
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update({})
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
         if selection_safe is not UNSET:
             field_dict["selection_safe"] = selection_safe
         if fallback_required is not UNSET:

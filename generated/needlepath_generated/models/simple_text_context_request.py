@@ -70,9 +70,7 @@ class SimpleTextContextRequest:
 
         render = self.render
 
-        render_format: str | Unset = UNSET
-        if not isinstance(self.render_format, Unset):
-            render_format = self.render_format
+        render_format = self.render_format
 
         return_per_record = self.return_per_record
 
@@ -91,14 +89,11 @@ class SimpleTextContextRequest:
             security_mode = self.security_mode
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "text": text,
-                "task": task,
-                "budget": budget,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["text"] = text
+        field_dict["task"] = task
+        field_dict["budget"] = budget
         if request_id is not UNSET:
             field_dict["request_id"] = request_id
         if render is not UNSET:

@@ -1,0 +1,1 @@
+"""`make bench`. Every figure is a ratio of two things that are timed side by side."""

@@ -1,0 +1,156 @@
+"""`select`, beside the vendor's SDK and a bare socket."""
+
+import asyncio
+import contextlib
+import json
+import socket
+import statistics
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import needlepath
+import orjson
+from needlepath.transport import HttpxAsyncTransport, UrllibTransport
+
+from needlepath_contract import AsyncClient, Client, Record
+from tests.bench import inputs
+from tests.bench.server import canned, read_message
+
+KEY = "np_test_bench"
+ROUNDS = 9
+_ROUND_SECONDS = 0.15
+
+
+@dataclass
+class Workload:
+    name: str
+    goal: float
+    count: int
+    size: int
+    callers: int = 0  # Zero is the sync client.
+    secure: bool = True
+    style: Any = inputs.prose
+    form: str = "models"
+
+    def __post_init__(self):
+        self.form = {"models": self._models, "mappings": self._mappings, "text": self._text}[
+            self.form
+        ]
+
+    def _models(self, model):
+        return {
+            "records": [
+                model(text=r["text"], id=r["id"], kind=r["kind"], title=r["title"])
+                for r in self.records
+            ]
+        }
+
+    def _mappings(self, model):
+        make = dict if model is Record else model  # The vendor's SDK takes only its own class.
+        return {"records": [make(**record) for record in self.records]}
+
+    def _text(self, model):
+        return {"text": self.text}
+
+    @contextlib.contextmanager
+    def served(self):
+        self.records = inputs.records(self.count, self.size, self.style)
+        self.text = "\n\n".join(record["text"] for record in self.records)
+        reply = inputs.reply(self.records, text_ids=self.form == self._text)
+        room, workers = self.size * 3 + 65536, self.callers * 2 + 4
+        with canned(json.dumps(reply).encode(), self.secure, room, workers) as target:
+            yield target
+
+    def ours(self, client):
+        return client.select(**self.form(Record), task=inputs.TASK, budget=4000)
+
+    def theirs(self, client):
+        task = needlepath.TaskSpec(prompt=inputs.TASK)
+        context = self.form(needlepath.ContextRecord)
+        return client.select(**context, task=task, max_context_tokens=4000)
+
+
+WORKLOADS = [
+    Workload("sync, 12 records, 5 KB", 12, 12, 5_000),
+    Workload("sync, 180 records, 300 KB", 5, 180, 300_000),
+    Workload("sync, 1,900 records, 5 MB", 3, 1900, 5_000_000),
+    Workload("async, one caller, 300 KB", 2.5, 180, 300_000, callers=1),
+    Workload("async, 64 callers, 5 KB", 8, 12, 5_000, callers=64),
+    Workload("sync, 5 KB, plain HTTP", 1.2, 12, 5_000, secure=False),
+    Workload("async, one caller, 5 KB", 2, 12, 5_000, callers=1),
+    Workload("async, one caller, 5 MB", 2, 1900, 5_000_000, callers=1),
+    Workload("sync, CJK, 300 KB", 2, 180, 300_000, style=inputs.cjk),
+    Workload("sync, JSON tool output, 3 MB", 2, 600, 3_000_000, style=inputs.tool_output),
+    Workload("sync, text shape, 1 MB", 2, 180, 1_000_000, form="text"),
+    Workload("sync, mappings, 300 KB", 2, 180, 300_000, form="mappings"),
+    Workload("sync, 10,000 tiny records", 2, 10_000, 900_000),
+]
+
+
+def interleave(batches):
+    """The median seconds per call of each batch. A batch makes n calls, and returns how many."""
+
+    def timed(batch, n):
+        start = time.perf_counter()
+        calls = batch(n)
+        return (time.perf_counter() - start), calls
+
+    sizes = []
+    for batch in batches:
+        batch(2)
+        sizes.append(max(1, int(_ROUND_SECONDS * 2 / timed(batch, 2)[0])))
+    rounds = [[timed(*pair) for pair in zip(batches, sizes, strict=True)] for _ in range(ROUNDS)]
+    return [statistics.median(s / n for s, n in column) for column in zip(*rounds, strict=True)]
+
+
+def repeat(call):
+    def batch(n):
+        for _ in range(n):
+            assert call()
+        return n
+
+    return batch
+
+
+def _gathered(runner, callers, call):
+    async def caller(n):
+        for _ in range(n):
+            assert (await call()).applied
+
+    async def everyone(n):
+        await asyncio.gather(*(caller(n) for _ in range(callers)))
+        return n * callers
+
+    return lambda n: runner.run(everyone(n))
+
+
+def _floor(stack, work, url, tls):
+    """The same bytes over a socket that is already open."""
+    sock = socket.create_connection(("127.0.0.1", httpx.URL(url).port))
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    sock = stack.enter_context(tls.wrap_socket(sock, server_hostname="127.0.0.1") if tls else sock)
+    body = orjson.dumps(inputs.request(None) | work.form(dict))
+    message = b"POST / HTTP/1.1\r\ncontent-length: %d\r\n\r\n" % len(body) + body
+    buffer = bytearray(1 << 20)
+    return repeat(lambda: sock.sendall(message) or read_message(sock, buffer))
+
+
+def measure(work):
+    """Seconds per call: ours, the vendor's and the floor."""
+    with work.served() as (url, tls), contextlib.ExitStack() as stack:
+        settings = {"api_key": KEY, "base_url": url, "operating_point": inputs.LABEL}
+        floor = _floor(stack, work, url, tls)
+        if not work.callers:
+            ours = stack.enter_context(Client(**settings, ssl_context=tls))
+            transport = UrllibTransport(ssl_context=tls)
+            theirs = needlepath.NeedlepathClient(**settings, transport=transport)
+            calls = (lambda: work.ours(ours).applied, lambda: work.theirs(theirs).applied)
+            return interleave([*map(repeat, calls), floor])
+        runner = stack.enter_context(asyncio.Runner())
+        ours, http = AsyncClient(**settings, ssl_context=tls), httpx.AsyncClient(verify=tls)
+        stack.callback(lambda: runner.run(http.aclose()))
+        theirs = needlepath.AsyncNeedlepathClient(**settings, transport=HttpxAsyncTransport(http))
+        calls = (lambda: work.ours(ours), lambda: work.theirs(theirs))
+        return interleave([*(_gathered(runner, work.callers, call) for call in calls), floor])
