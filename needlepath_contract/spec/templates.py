@@ -79,6 +79,7 @@ _EDITS = {
         ),
     ],
     "model.py.jinja": [
+        ("from __future__", '# mypy: disable-error-code="redundant-cast"\nfrom __future__'),
         ("import UNSET, Unset", "import UNSET, Unset, describe"),
         ("@_attrs_define\n", "@_attrs_define(repr=False)\n"),
         ("    def to_dict(", "    __repr__ = describe\n\n    def to_dict("),

@@ -7,7 +7,7 @@ from .context_record import ContextRecord
 from .context_record_kind import ContextRecordKind
 from .context_request import ContextRequest
 from .context_request_render_format import ContextRequestRenderFormat
-from .context_request_security_mode_type_1 import ContextRequestSecurityModeType1
+from .context_request_security_mode import ContextRequestSecurityMode
 from .context_response import ContextResponse
 from .error_response import ErrorResponse
 from .format_metrics import FormatMetrics
@@ -19,17 +19,15 @@ from .needle_validation import NeedleValidation
 from .operating_point import OperatingPoint
 from .operating_points_response import OperatingPointsResponse
 from .outcome_request import OutcomeRequest
-from .outcome_request_evaluation_source_type_1 import OutcomeRequestEvaluationSourceType1
+from .outcome_request_evaluation_source import OutcomeRequestEvaluationSource
 from .outcome_response import OutcomeResponse
 from .safety import Safety
-from .safety_evidence_terms_type_1 import SafetyEvidenceTermsType1
+from .safety_evidence_terms import SafetyEvidenceTerms
 from .selected_record import SelectedRecord
 from .selection_trace import SelectionTrace
 from .simple_text_context_request import SimpleTextContextRequest
 from .simple_text_context_request_render_format import SimpleTextContextRequestRenderFormat
-from .simple_text_context_request_security_mode_type_1 import (
-    SimpleTextContextRequestSecurityModeType1,
-)
+from .simple_text_context_request_security_mode import SimpleTextContextRequestSecurityMode
 from .task_spec import TaskSpec
 from .trace_record import TraceRecord
 from .usage import Usage
@@ -42,7 +40,7 @@ __all__ = (
     "ContextRecordKind",
     "ContextRequest",
     "ContextRequestRenderFormat",
-    "ContextRequestSecurityModeType1",
+    "ContextRequestSecurityMode",
     "ContextResponse",
     "ErrorResponse",
     "FormatMetrics",
@@ -54,15 +52,15 @@ __all__ = (
     "OperatingPoint",
     "OperatingPointsResponse",
     "OutcomeRequest",
-    "OutcomeRequestEvaluationSourceType1",
+    "OutcomeRequestEvaluationSource",
     "OutcomeResponse",
     "Safety",
-    "SafetyEvidenceTermsType1",
+    "SafetyEvidenceTerms",
     "SelectedRecord",
     "SelectionTrace",
     "SimpleTextContextRequest",
     "SimpleTextContextRequestRenderFormat",
-    "SimpleTextContextRequestSecurityModeType1",
+    "SimpleTextContextRequestSecurityMode",
     "TaskSpec",
     "TraceRecord",
     "Usage",

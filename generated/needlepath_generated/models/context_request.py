@@ -1,3 +1,4 @@
+# mypy: disable-error-code="redundant-cast"
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -10,9 +11,9 @@ from ..models.context_request_render_format import (
     ContextRequestRenderFormat,
     check_context_request_render_format,
 )
-from ..models.context_request_security_mode_type_1 import (
-    ContextRequestSecurityModeType1,
-    check_context_request_security_mode_type_1,
+from ..models.context_request_security_mode import (
+    ContextRequestSecurityMode,
+    check_context_request_security_mode,
 )
 from ..types import UNSET, Unset, describe
 
@@ -42,7 +43,7 @@ class ContextRequest:
         return_trace (bool | None | Unset): Asks for selection_trace.
         selection_strategy (None | str | Unset):
         support_contract (None | str | Unset):
-        security_mode (ContextRequestSecurityModeType1 | None | Unset):
+        security_mode (ContextRequestSecurityMode | None | Unset):
     """
 
     records: list[ContextRecord]
@@ -55,7 +56,7 @@ class ContextRequest:
     return_trace: bool | None | Unset = UNSET
     selection_strategy: None | str | Unset = UNSET
     support_contract: None | str | Unset = UNSET
-    security_mode: ContextRequestSecurityModeType1 | None | Unset = UNSET
+    security_mode: ContextRequestSecurityMode | None | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     __repr__ = describe
@@ -154,7 +155,7 @@ class ContextRequest:
 
         support_contract = d.pop("support_contract", UNSET)
 
-        def _parse_security_mode(data: object) -> ContextRequestSecurityModeType1 | None | Unset:
+        def _parse_security_mode(data: object) -> ContextRequestSecurityMode | None | Unset:
             if data is None:
                 return data
             if isinstance(data, Unset):
@@ -162,12 +163,12 @@ class ContextRequest:
             try:
                 if not isinstance(data, str):
                     raise TypeError()
-                security_mode_type_1 = check_context_request_security_mode_type_1(data)
+                security_mode_type_1 = check_context_request_security_mode(data)
 
                 return security_mode_type_1
             except (TypeError, ValueError, AttributeError, KeyError):
                 pass
-            return cast(ContextRequestSecurityModeType1 | None | Unset, data)
+            return cast(ContextRequestSecurityMode | None | Unset, data)
 
         security_mode = _parse_security_mode(d.pop("security_mode", UNSET))
 

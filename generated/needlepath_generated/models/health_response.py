@@ -1,3 +1,4 @@
+# mypy: disable-error-code="redundant-cast"
 from __future__ import annotations
 
 from collections.abc import Mapping

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="redundant-cast"
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -6,9 +7,9 @@ from typing import Any, TypeVar, cast
 from attrs import define as _attrs_define
 from attrs import field as _attrs_field
 
-from ..models.outcome_request_evaluation_source_type_1 import (
-    OutcomeRequestEvaluationSourceType1,
-    check_outcome_request_evaluation_source_type_1,
+from ..models.outcome_request_evaluation_source import (
+    OutcomeRequestEvaluationSource,
+    check_outcome_request_evaluation_source,
 )
 from ..types import UNSET, Unset, describe
 
@@ -23,7 +24,7 @@ class OutcomeRequest:
         selection_id (str):
         task_success (bool | None | Unset):
         context_sufficient (bool | None | Unset):
-        evaluation_source (None | OutcomeRequestEvaluationSourceType1 | Unset):
+        evaluation_source (None | OutcomeRequestEvaluationSource | Unset):
         task_latency_ms (int | None | Unset):
         baseline_task_latency_ms (int | None | Unset):
     """
@@ -31,7 +32,7 @@ class OutcomeRequest:
     selection_id: str
     task_success: bool | None | Unset = UNSET
     context_sufficient: bool | None | Unset = UNSET
-    evaluation_source: None | OutcomeRequestEvaluationSourceType1 | Unset = UNSET
+    evaluation_source: None | OutcomeRequestEvaluationSource | Unset = UNSET
     task_latency_ms: int | None | Unset = UNSET
     baseline_task_latency_ms: int | None | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
@@ -83,9 +84,7 @@ class OutcomeRequest:
 
         context_sufficient = d.pop("context_sufficient", UNSET)
 
-        def _parse_evaluation_source(
-            data: object,
-        ) -> None | OutcomeRequestEvaluationSourceType1 | Unset:
+        def _parse_evaluation_source(data: object) -> None | OutcomeRequestEvaluationSource | Unset:
             if data is None:
                 return data
             if isinstance(data, Unset):
@@ -93,12 +92,12 @@ class OutcomeRequest:
             try:
                 if not isinstance(data, str):
                     raise TypeError()
-                evaluation_source_type_1 = check_outcome_request_evaluation_source_type_1(data)
+                evaluation_source_type_1 = check_outcome_request_evaluation_source(data)
 
                 return evaluation_source_type_1
             except (TypeError, ValueError, AttributeError, KeyError):
                 pass
-            return cast(None | OutcomeRequestEvaluationSourceType1 | Unset, data)
+            return cast(None | OutcomeRequestEvaluationSource | Unset, data)
 
         evaluation_source = _parse_evaluation_source(d.pop("evaluation_source", UNSET))
 

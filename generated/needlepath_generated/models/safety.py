@@ -1,3 +1,4 @@
+# mypy: disable-error-code="redundant-cast"
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from attrs import field as _attrs_field
 from ..types import UNSET, Unset, describe
 
 if TYPE_CHECKING:
-    from ..models.safety_evidence_terms_type_1 import SafetyEvidenceTermsType1
+    from ..models.safety_evidence_terms import SafetyEvidenceTerms
 
 
 T = TypeVar("T", bound="Safety")
@@ -25,7 +26,7 @@ class Safety:
         fallback_reason (None | str | Unset):
         coverage_score (float | None | Unset):
         evidence_shape (None | str | Unset):
-        evidence_terms (None | SafetyEvidenceTermsType1 | Unset):
+        evidence_terms (None | SafetyEvidenceTerms | Unset):
         repair_reasons (list[str] | Unset):
     """
 
@@ -34,14 +35,14 @@ class Safety:
     fallback_reason: None | str | Unset = UNSET
     coverage_score: float | None | Unset = UNSET
     evidence_shape: None | str | Unset = UNSET
-    evidence_terms: None | SafetyEvidenceTermsType1 | Unset = UNSET
+    evidence_terms: None | SafetyEvidenceTerms | Unset = UNSET
     repair_reasons: list[str] | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
-        from ..models.safety_evidence_terms_type_1 import SafetyEvidenceTermsType1  # noqa: PLC0415
+        from ..models.safety_evidence_terms import SafetyEvidenceTerms  # noqa: PLC0415
 
         selection_safe = self.selection_safe
 
@@ -56,7 +57,7 @@ class Safety:
         evidence_terms: dict[str, Any] | None | Unset
         if isinstance(self.evidence_terms, Unset):
             evidence_terms = UNSET
-        elif isinstance(self.evidence_terms, SafetyEvidenceTermsType1):
+        elif isinstance(self.evidence_terms, SafetyEvidenceTerms):
             evidence_terms = self.evidence_terms.to_dict()
         else:
             evidence_terms = self.evidence_terms
@@ -85,7 +86,7 @@ class Safety:
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-        from ..models.safety_evidence_terms_type_1 import SafetyEvidenceTermsType1  # noqa: PLC0415
+        from ..models.safety_evidence_terms import SafetyEvidenceTerms  # noqa: PLC0415
 
         d = dict(src_dict)
         selection_safe = d.pop("selection_safe", UNSET)
@@ -98,7 +99,7 @@ class Safety:
 
         evidence_shape = d.pop("evidence_shape", UNSET)
 
-        def _parse_evidence_terms(data: object) -> None | SafetyEvidenceTermsType1 | Unset:
+        def _parse_evidence_terms(data: object) -> None | SafetyEvidenceTerms | Unset:
             if data is None:
                 return data
             if isinstance(data, Unset):
@@ -106,12 +107,12 @@ class Safety:
             try:
                 if not isinstance(data, dict):
                     raise TypeError()
-                evidence_terms_type_1 = SafetyEvidenceTermsType1.from_dict(data)
+                evidence_terms_type_1 = SafetyEvidenceTerms.from_dict(data)
 
                 return evidence_terms_type_1
             except (TypeError, ValueError, AttributeError, KeyError):
                 pass
-            return cast(None | SafetyEvidenceTermsType1 | Unset, data)
+            return cast(None | SafetyEvidenceTerms | Unset, data)
 
         evidence_terms = _parse_evidence_terms(d.pop("evidence_terms", UNSET))
 

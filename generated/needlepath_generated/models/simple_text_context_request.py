@@ -1,3 +1,4 @@
+# mypy: disable-error-code="redundant-cast"
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -10,9 +11,9 @@ from ..models.simple_text_context_request_render_format import (
     SimpleTextContextRequestRenderFormat,
     check_simple_text_context_request_render_format,
 )
-from ..models.simple_text_context_request_security_mode_type_1 import (
-    SimpleTextContextRequestSecurityModeType1,
-    check_simple_text_context_request_security_mode_type_1,
+from ..models.simple_text_context_request_security_mode import (
+    SimpleTextContextRequestSecurityMode,
+    check_simple_text_context_request_security_mode,
 )
 from ..types import UNSET, Unset, describe
 
@@ -41,7 +42,7 @@ class SimpleTextContextRequest:
         return_trace (bool | None | Unset): Asks for selection_trace.
         selection_strategy (None | str | Unset):
         support_contract (None | str | Unset):
-        security_mode (None | SimpleTextContextRequestSecurityModeType1 | Unset):
+        security_mode (None | SimpleTextContextRequestSecurityMode | Unset):
     """
 
     text: str
@@ -54,7 +55,7 @@ class SimpleTextContextRequest:
     return_trace: bool | None | Unset = UNSET
     selection_strategy: None | str | Unset = UNSET
     support_contract: None | str | Unset = UNSET
-    security_mode: None | SimpleTextContextRequestSecurityModeType1 | Unset = UNSET
+    security_mode: None | SimpleTextContextRequestSecurityMode | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     __repr__ = describe
@@ -146,7 +147,7 @@ class SimpleTextContextRequest:
 
         def _parse_security_mode(
             data: object,
-        ) -> None | SimpleTextContextRequestSecurityModeType1 | Unset:
+        ) -> None | SimpleTextContextRequestSecurityMode | Unset:
             if data is None:
                 return data
             if isinstance(data, Unset):
@@ -154,12 +155,12 @@ class SimpleTextContextRequest:
             try:
                 if not isinstance(data, str):
                     raise TypeError()
-                security_mode_type_1 = check_simple_text_context_request_security_mode_type_1(data)
+                security_mode_type_1 = check_simple_text_context_request_security_mode(data)
 
                 return security_mode_type_1
             except (TypeError, ValueError, AttributeError, KeyError):
                 pass
-            return cast(None | SimpleTextContextRequestSecurityModeType1 | Unset, data)
+            return cast(None | SimpleTextContextRequestSecurityMode | Unset, data)
 
         security_mode = _parse_security_mode(d.pop("security_mode", UNSET))
 

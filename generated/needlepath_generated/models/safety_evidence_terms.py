@@ -1,3 +1,4 @@
+# mypy: disable-error-code="redundant-cast"
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -8,11 +9,11 @@ from attrs import field as _attrs_field
 
 from ..types import describe
 
-T = TypeVar("T", bound="SafetyEvidenceTermsType1")
+T = TypeVar("T", bound="SafetyEvidenceTerms")
 
 
 @_attrs_define(repr=False)
-class SafetyEvidenceTermsType1:
+class SafetyEvidenceTerms:
     additional_properties: dict[str, list[str]] = _attrs_field(init=False, factory=dict)
 
     __repr__ = describe
