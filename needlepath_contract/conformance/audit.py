@@ -19,7 +19,7 @@ from needlepath_contract.text import count
 # Makes an exchange of one entry, or says why the entry is skipped.
 Reader = Callable[[Any], Exchange | str]
 
-_MAX_PROBLEMS = 10
+_MAX_PROBLEMS = 3
 _AUDIT = ("audit",)
 _REPLY_KEYS = frozenset(RESPONSE.required) - {"request_id"}
 _ENVELOPE_KEYS = frozenset(ENVELOPE.fields) - {"message", "reason", "error", "results"}

@@ -31,8 +31,8 @@ def _values(name: str, stream: BinaryIO) -> Iterator[tuple[int, Any]]:
     text = io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]))
     lines = enumerate(text, 1)
     number, first = next(((n, line) for n, line in lines if line.strip()), (0, ""))
-    if any(isinstance(value, UnusableInputError) for _, value in _scan(name, first, number)):
-        yield from _scan(name, first + text.read(), number)  # One value spans many lines.
+    if _is_unfinished(first.strip()):
+        yield from _scan(name, first + text.read(), number)
         return
     for number, line in chain([(number, first)], lines):  # noqa: B020
         try:
@@ -43,6 +43,17 @@ def _values(name: str, stream: BinaryIO) -> Iterator[tuple[int, Any]]:
             yield number, value
         else:
             yield from _scan(name, line, number)
+
+
+def _is_unfinished(line: str) -> bool:
+    """Whether `line` starts a value that goes on. A damaged line of a log fails before its end."""
+    try:
+        _read_value(line)
+    except json.JSONDecodeError as error:
+        return error.pos >= len(line)
+    except (ValueError, RecursionError):
+        pass
+    return False
 
 
 def _scan(name: str, text: str, line: int) -> Iterator[tuple[int, Any]]:

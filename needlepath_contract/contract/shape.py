@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -54,20 +54,30 @@ def has_route(role: str) -> bool:
 @cache
 def shape(side: str, name: str) -> "Shape":
     """A named schema of the "request" or the "reply" side."""
-    return Shape(_BUNDLE[side][name], side, f"#/components/schemas/{name}")
+    return _resolved(_BUNDLE[side][name], side, f"#/components/schemas/{name}")
+
+
+def _resolved(schema: Json | bool, side: str, pointer: str) -> "Shape":
+    if isinstance(schema, dict) and "$ref" in schema:
+        return shape(side, schema["$ref"].removeprefix("#/$defs/"))
+    return Shape(schema, side, pointer)
 
 
 @cache
 def explainer() -> Any:
-    """jsonschema's validator class, made to agree that NaN and infinity are not numbers."""
-    from jsonschema import Draft202012Validator, validators
+    """jsonschema's validator class, made to agree with jsonschema-rs on NaN and on patterns."""
+    from jsonschema import Draft202012Validator, ValidationError, validators
+
+    def pattern(validator: Any, rule: str, value: Any, schema: Json) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not Shape({"pattern": rule}, "reply", "").accepts(value):
+            yield ValidationError("no match")
 
     stock = Draft202012Validator.TYPE_CHECKER
     checker = stock.redefine(
         "number", lambda _, value: stock.is_type(value, "number") and abs(value) < math.inf
     )
     extend: Callable[..., Any] = validators.extend
-    return extend(Draft202012Validator, type_checker=checker)
+    return extend(Draft202012Validator, {"pattern": pattern}, type_checker=checker)
 
 
 def explain(error: Any, path: Path) -> Flaw:
@@ -98,9 +108,7 @@ class Shape:
         self._side = side
 
     def _inner(self, schema: Json | bool, place: str) -> "Shape":
-        if isinstance(schema, dict) and "$ref" in schema:
-            return shape(self._side, schema["$ref"].removeprefix("#/$defs/"))
-        return Shape(schema, self._side, f"{self.pointer}/{place}")
+        return _resolved(schema, self._side, f"{self.pointer}/{place}")
 
     @cached_property
     def fields(self) -> dict[str, "Shape"]:

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_type_hints
 from urllib.parse import quote
 
 import jsonschema_rs
@@ -62,12 +62,15 @@ def _defaults(function: Callable[..., Any]) -> Json:
     schema = function._needle_tool.get("parameters") or {}  # type: ignore[attr-defined]
     optional = schema.get("properties", {}).keys() - schema.get("required", [])
     found: Json = {}
+    hints = {}
+    with contextlib.suppress(NameError, TypeError):  # Needle's builder goes without them too.
+        hints = get_type_hints(function, include_extras=True)
     for name, parameter in inspect.signature(function).parameters.items():
         default = parameter.default
         if name not in optional:
             continue
         if default is parameter.empty:
-            extras = getattr(parameter.annotation, "__metadata__", ())
+            extras = getattr(hints.get(name, parameter.annotation), "__metadata__", ())
             found[name] = next((_default_of(e) for e in extras if hasattr(e, "has_default")), None)
         elif hasattr(default, "has_default"):
             found[name] = _default_of(default)
@@ -114,7 +117,7 @@ class _Parameters:
         except ValueError:
             verdict = [Flaw((), "type", "JSON values", "something else")]
         explained = []
-        # The two libraries read a few patterns differently. The compiled one has the last word.
+        # Python cannot read every pattern that JSON Schema allows.
         with contextlib.suppress(re.error, RecursionError):
             explained = list(dict.fromkeys(self._explain(arguments)))
         yield from explained or verdict

@@ -77,13 +77,14 @@ class Server:
         )
         config.load()
         server = uvicorn.Server(config)
+        self._connections = server.server_state.connections
         server.lifespan = config.lifespan_class(config)
         # uvicorn's own main loop polls and its shutdown sleeps, which would cost 0.2 s per use.
         await server.startup([listener])
         await self._stop.wait()
         for listening in server.servers:
             listening.close()
-        for connection in list(server.server_state.connections):
+        for connection in list(self._connections):
             connection.transport.abort()
         await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
 
@@ -113,12 +114,14 @@ class Server:
                 await asyncio.wait_for(self._stop.wait(), script.delay)
         data = answer.body if isinstance(answer.body, bytes) else json.dumps(answer.body).encode()
         answer.headers["x-needlepath-stand-in"] = "true"
-        if script.truncate:
-            answer.headers |= {"content-length": str(len(data)), "connection": "close"}
         response = Response(data, answer.status, answer.headers, "application/json")
-        if script.truncate:  # Left unfinished, the reply makes uvicorn close the connection.
+        if script.truncate:
             start = {"status": answer.status, "headers": response.raw_headers}
             await send({"type": "http.response.start", **start})
             await send({"type": "http.response.body", "body": data[:-2], "more_body": True})
+            for connection in self._connections:
+                if connection.transport.get_extra_info("peername") == scope["client"]:
+                    connection.transport.close()
+            await receive()  # The disconnect, after which uvicorn has nothing to complain of.
         else:
             await response(scope, receive, send)

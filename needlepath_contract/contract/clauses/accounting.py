@@ -42,8 +42,8 @@ def _(x: Exchange) -> Verdict:
 
 @must(
     "tokens/saved",
-    "`tokens_saved` is `tokens_before` less `tokens_after`. An escalation, or a reply that grew"
-    " without selecting, may say zero.",
+    "`tokens_saved` is `tokens_before` less `tokens_after`. It may be 0 after screening made the"
+    " text grow, or when an outcome such as `escalated` selects nothing.",
     "$.tokens_before $.tokens_after $.tokens_saved",
 )
 def _(x: Exchange) -> Verdict:
@@ -51,9 +51,9 @@ def _(x: Exchange) -> Verdict:
     saved, difference = reply["tokens_saved"], reply["tokens_before"] - reply["tokens_after"]
     if saved == difference:
         return True
-    outcome = reply.get("outcome")
-    grew = difference < 0 and (outcome not in ("engaged", "stood_down") or is_screened(x))
-    excused = saved == 0 and (grew or outcome in ("escalated", "blocked"))
+    aside = reply.get("outcome") not in ("engaged", "stood_down")
+    grew = difference < 0 and (aside or is_screened(x))
+    excused = saved == 0 and (grew or (aside and not reply.get("records_selected")))
     return excused or Miss("$.tokens_saved", difference, saved)
 
 
