@@ -14,7 +14,7 @@ conformance: .venv/.cli ## Run the suite against the embedded stand-in
 conformance-staging: .venv/.cli ## Run the suite against NEEDLEPATH_BASE_URL
 	@$(COMMAND) conformance $(ARGS)
 
-test: .venv/.dev ## Check lint, types, import layers and generated/, then run the tests
+test: .venv/.dev .venv/needle-2.0.15 .venv/needle-3.2.8 ## Check lint, types, import layers and generated/, then run the tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(COMMAND) spec generate --check
@@ -40,3 +40,7 @@ bench: .venv/.dev ## Time the client beside the vendor's SDK
 .venv/.dev: .venv/.cli
 	$(INSTALL) -e '.[cli,generate,dev]'
 	@touch .venv/.generate $@
+
+# Tests read the tool builder of each version, and import nothing else from it.
+.venv/needle-%: | .venv/.cli
+	$(INSTALL) --no-deps --target $@ cactus-needle==$*

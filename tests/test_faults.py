@@ -1,0 +1,214 @@
+"""Faults of the service and the network. The model gets the right context through all of them."""
+
+import contextlib
+import email.utils
+import gzip
+import itertools
+import json
+import select
+import socket
+import struct
+import time
+import tracemalloc
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+import needlepath_contract as np
+from tests.support import CALL, ORIGINAL, SELECTED, answer, http
+
+CHUNKED = {"content_length": None, "transfer_encoding": "chunked"}
+# Far past any deadline here. A call that waits for a stalled server shows up as a wrong result.
+STALL = 20
+
+
+def body_of(seen):
+    return json.dumps(seen.reply()).encode()
+
+
+def reset(seen):
+    seen.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+def drip(data, start):
+    yield data[:start]
+    for byte in data[start:]:
+        time.sleep(0.05)
+        yield bytes([byte])
+
+
+def stall(seen):
+    select.select([seen.sock], [], [], STALL)
+    return answer()(seen)
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "attempts"),
+    [
+        (302, np.StatusError, 1),
+        (400, np.BadRequestError, 1),
+        (401, np.AuthenticationError, 1),
+        (402, np.QuotaError, 1),
+        (403, np.AuthenticationError, 1),
+        (404, np.StatusError, 1),
+        (413, np.RequestTooLargeError, 1),
+        (429, np.RateLimitError, 3),
+        (500, np.ServerError, 1),
+        (502, np.ServerError, 3),
+        (503, np.ServerError, 3),
+        (504, np.ServerError, 3),
+        (520, np.ServerError, 1),
+    ],
+)
+def test_any_status_gives_a_typed_error(connect, peer, status, error, attempts):
+    server = peer(http(status, b"<html>\xff oops</html>", location="/moved"))
+    selection = connect(server).try_select(**CALL)
+    assert (selection.context, selection.applied) == (ORIGINAL, False)
+    assert (type(selection.error), selection.error.status) == (error, status)
+    assert len(server.seen) == attempts
+    assert len({seen.body for seen in server.seen}) == 1
+
+
+PASSING = {
+    "hang-up": None,
+    "reset": reset,
+    "not http": [b"SSH-2.0-OpenSSH\r\n\r\n", None],
+    "cut headers": [b"HTTP/1.1 200 OK\r\ncontent-le", None],
+    "cut body": lambda seen: [answer()(seen)[:-9], None],
+    "cut chunks": [http(200, b"5\r\n{", **CHUNKED), None],
+    "bad gzip": http(200, b"not gzip", content_encoding="gzip"),
+    "cut gzip": lambda seen: http(200, gzip.compress(body_of(seen))[:-9], content_encoding="gzip"),
+    "endless headers": lambda seen: itertools.chain(
+        [b"HTTP/1.1 200 OK\r\n"], itertools.repeat(b"x-pad: " + b"a" * 900 + b"\r\n")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PASSING)
+def test_a_transport_fault_is_retried(connect, peer, name):
+    server = peer(PASSING[name], PASSING[name], answer())
+    selection = connect(server, max_retries=0).try_select(**CALL)
+    assert (selection.context, type(selection.error)) == (ORIGINAL, np.TransportError)
+    assert len(server.seen) == 1
+    assert connect(server).select(**CALL).context == SELECTED
+    assert server.seen[1].body == server.seen[2].body
+
+
+UNUSUAL = {
+    "gzip": lambda seen: http(200, gzip.compress(body_of(seen)), content_encoding="gzip"),
+    "chunked": lambda seen: http(
+        200, b"%x\r\n%s\r\n0\r\n\r\n" % (len(body_of(seen)), body_of(seen)), **CHUNKED
+    ),
+    "until close": lambda seen: [http(200, body_of(seen), content_length=None), None],
+    "closing": lambda seen: [http(200, body_of(seen), connection="close"), None],
+    "continue": lambda seen: b"HTTP/1.1 100 Continue\r\n\r\n" + answer()(seen),
+    "bom": lambda seen: http(200, b"\xef\xbb\xbf" + body_of(seen)),
+    "mislabelled": lambda seen: http(200, body_of(seen), content_type="text/html; charset=x"),
+    "odd header": lambda seen: http(200, body_of(seen), x_needlepath_selection_id="\xff\xfe"),
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_an_unusual_reply_is_read(connect, peer, name):
+    client = connect(peer(UNUSUAL[name]), max_retries=0)
+    assert [client.select(**CALL).context for _ in range(2)] == [SELECTED] * 2
+
+
+def test_nobody_is_listening(connect):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        target = SimpleNamespace(url=f"http://127.0.0.1:{unused.getsockname()[1]}")
+        with pytest.raises(np.TransportError, match="refused"):
+            connect(target, max_retries=0).select(**CALL)
+
+
+SLOW = {
+    "silence": stall,
+    "dripped headers": lambda seen: drip(answer()(seen), 0),
+    "dripped body": lambda seen: drip(answer()(seen), 80),
+}
+
+
+@pytest.mark.parametrize("own", [False, True])
+@pytest.mark.parametrize("name", SLOW)
+def test_the_timeout_bounds_the_whole_call(connect, peer, name, own):
+    kind = httpx.AsyncClient if connect.is_async else httpx.Client
+    options = {"http_client": kind(timeout=None, trust_env=False)} if own else {}
+    client = connect(peer(SLOW[name], answer()), **options)
+    selection = client.try_select(**CALL, timeout=0.3)
+    assert (selection.context, type(selection.error)) == (ORIGINAL, np.RequestTimeoutError)
+    assert client.select(**CALL).context == SELECTED
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_stalled_upload_or_handshake(connect, scheme):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        target = SimpleNamespace(url=f"{scheme}://127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(np.RequestTimeoutError):
+            connect(target, timeout=0.3).select(text="a" * 6_000_000, task="x", budget=9)
+
+
+def test_retries_stop_at_the_deadline(connect, peer):
+    server = peer(http(503))
+    selection = connect(server, timeout=0.6, max_retries=1000).try_select(**CALL)
+    assert selection.context == ORIGINAL and len(server.seen) <= 5
+
+
+def test_retry_after_is_honoured(connect, peer):
+    arrivals = []
+
+    def noting(step):
+        return lambda seen: arrivals.append(time.monotonic()) or step(seen)
+
+    server = peer(noting(lambda seen: http(429, retry_after="1")), noting(answer()))
+    assert connect(server).select(**CALL).context == SELECTED
+    assert arrivals[1] - arrivals[0] >= 1
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_past_the_deadline_gives_up_at_once(connect, peer, as_date):
+    value = email.utils.formatdate(time.time() + 3600, usegmt=True) if as_date else "3600"
+    server = peer(http(429, retry_after=value), answer())
+    with pytest.raises(np.RateLimitError) as caught:
+        connect(server, timeout=3000).select(**CALL)
+    assert 3500 < caught.value.retry_after <= 3600 and len(server.seen) == 1
+
+
+@pytest.mark.parametrize(
+    "value", ["soon", "-5", "nan", "inf", "1e9", "Thu, 01 Jan 1970 00:00:00 GMT"]
+)
+def test_nonsense_in_retry_after_is_ignored(connect, peer, value):
+    assert connect(peer(http(503, retry_after=value), answer())).select(**CALL).context == SELECTED
+
+
+HUGE = {
+    "declared": lambda seen: itertools.chain(
+        [http(200, content_length=500_000_000)], itertools.repeat(b" " * 65536)
+    ),
+    "endless": lambda seen: itertools.chain(
+        [http(200, **CHUNKED)], itertools.repeat(b"10000\r\n" + b" " * 65536 + b"\r\n")
+    ),
+    "bomb": http(200, gzip.compress(b" " * 60_000_000), content_encoding="gzip"),
+}
+
+
+@pytest.mark.parametrize("name", HUGE)
+def test_a_huge_reply_costs_little_memory(connect, peer, name):
+    server = peer(HUGE[name])
+    client = connect(server, max_response_bytes=1_000_000)
+    with contextlib.ExitStack() as stack:
+        tracemalloc.start()
+        stack.callback(tracemalloc.stop)
+        selection = client.try_select(**CALL)
+        assert tracemalloc.get_traced_memory()[1] < 8_000_000
+    assert (selection.context, type(selection.error)) == (ORIGINAL, np.ResponseTooLargeError)
+    assert len(server.seen) == 1
+
+
+def test_an_error_keeps_its_type_whatever_its_body(connect, peer):
+    endless = itertools.chain([http(401, content_length=10**9)], itertools.repeat(b"x" * 65536))
+    client = connect(peer(endless, [http(401, b"abcdef")[:-3], None]))
+    for _ in range(2):
+        with pytest.raises(np.AuthenticationError):
+            client.select(**CALL)

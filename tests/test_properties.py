@@ -1,0 +1,157 @@
+"""Claims about every JSON value, on seeded samples."""
+
+import copy
+import json
+import pickle
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from needlepath_contract import ContractError, RequestTooLargeError, check_response
+from needlepath_contract.contract.check import RESPONSE
+from needlepath_contract.contract.clauses import CLAUSES
+from needlepath_contract.contract.encoding import encode
+from needlepath_contract.contract.exchange import Exchange
+from needlepath_contract.contract.shape import explainer, shape
+from needlepath_contract.needle import check_completion
+from needlepath_contract.standin import engine
+from needlepath_contract.standin.lexical import tokens
+from needlepath_generated.models import ContextResponse
+from tests.support import ORIGINAL, REQUEST, reply
+
+SCALARS = (
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.sampled_from([10**400, -(10**400), 1e308, 2.0, "\ud800", "engaged", "blocked", "a"])
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(max_size=8)
+)
+VALUES = st.recursive(
+    SCALARS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner),
+    max_leaves=5,
+)
+FULL = reply(
+    selected=[{"record_id": "a", "score": 1.0, "excerpt": "Invoice", "selected_tokens": 3}],
+    selection_error=None,
+    budget_tokens=12,
+    attempted_budget_tokens=[12],
+    reduction_ratio=0.67,
+    records_expanded=0,
+    safety={"selection_safe": True, "fallback_required": False, "evidence_terms": {"k": ["v"]}},
+    gate={"engaged": True, "reason": "engage:needle", "signals": {}},
+    format_metrics={"security_action": "none", "request_id_sanitized": False},
+    usage={"input_tokens": 40, "outcome": "fallback"},
+    selection_trace={"version": 1, "records": [{"input_index": 0, "record_id": "a"}]},
+)
+ENVELOPE = {
+    "type": "call",
+    "success": True,
+    "function_calls": [{"name": "fan", "arguments": {"speed": 1}}],
+    "suppressed_calls": [{"name": "fan", "arguments": {}}],
+    "confidence": 0.5,
+    "error_code": None,
+    "validation": {"ungrounded": ["fan.speed"], "negation": False},
+}
+FAN = {"name": "fan", "parameters": {"properties": {"speed": {"type": "integer", "maximum": 3}}}}
+
+
+def slots(node):
+    """Every container in `node`, with each of its keys."""
+    for key in node if isinstance(node, dict) else range(len(node)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from slots(node[key])
+
+
+@st.composite
+def damaged(draw, original):
+    body = copy.deepcopy(original)
+    for _ in range(draw(st.integers(1, 3))):
+        holder, key = draw(st.sampled_from(list(slots(body))))
+        if draw(st.integers(0, 5)):
+            holder[key] = draw(SCALARS | VALUES)
+        else:
+            del holder[key]
+    return body
+
+
+@settings(max_examples=600)
+@given(damaged(FULL), st.just(REQUEST) | damaged(REQUEST))
+def test_no_reply_raises_anything_but_a_contract_error(body, request):
+    try:
+        selection = check_response(json.dumps(body), json.dumps(request), original=ORIGINAL)
+    except ContractError as error:
+        assert any(CLAUSES.clauses[violation.clause].fatal for violation in error.violations)
+        return
+    assert selection.context == (body["rendered_context"] if selection.applied else ORIGINAL)
+    assert selection.raw == body
+    assert selection.response.to_dict()["outcome"] == body["outcome"]
+    assert all(isinstance(v, str | int | float | None) for v in selection.metadata().values())
+    assert repr(pickle.loads(pickle.dumps(selection))) == repr(selection)
+
+
+@settings(max_examples=300)
+@given(damaged(ENVELOPE))
+def test_no_envelope_raises_anything_but_a_contract_error(body):
+    try:
+        turn = check_completion(json.dumps(body), [FAN])
+    except ContractError as error:
+        assert error.violations
+        return
+    assert bool(turn.calls) == (turn.status == "calls")
+    assert all(call.name == "fan" and call.arguments.get("speed", 0) <= 3 for call in turn.calls)
+    assert turn.envelope.success is body["success"]
+
+
+@settings(max_examples=300)
+@given(damaged(FULL))
+def test_both_validators_agree(body):
+    slow = explainer()(RESPONSE._standalone).is_valid(body)
+    # The compiled one may decline a lone surrogate, and then the slow one decides.
+    assert RESPONSE.accepts(body) == slow or "\\ud800" in json.dumps(body)
+    assert (not Exchange(RESPONSE, body).flaws) == slow
+
+
+@given(st.data(), VALUES)
+def test_an_unknown_key_at_any_depth_survives_the_models(data, value):
+    body = copy.deepcopy(FULL)
+    typed_map = body["safety"]["evidence_terms"]
+    objects = [node for node, _ in slots(body) if isinstance(node, dict) and node is not typed_map]
+    data.draw(st.sampled_from(objects))["x" + data.draw(st.text(max_size=5))] = value
+    assert ContextResponse.from_dict(body).to_dict() == body
+    assert check_response(body).response.to_dict() == body
+
+
+@given(st.lists(st.text('a"\\\n\x00\u00e9\U0001f9f5'), max_size=4), st.integers(-3, 3))
+def test_the_size_limit_is_exact(texts, slack):
+    body = REQUEST | {"records": [{"text": text * 20} for text in texts]}
+    compact = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+    at_gateway = len(json.dumps(compact, ensure_ascii=False).encode()) - 2 + 8192
+    try:
+        sent = encode(body, shape("request", "ContextRequest"), at_gateway + slack)
+    except RequestTooLargeError:
+        assert slack < 0
+    else:
+        assert slack >= 0 and json.loads(sent) == body
+
+
+WORDS = st.lists(st.sampled_from(["invoice", "total", "soup", ".", "\n", "\u8acb\u6c42", "x" * 90]))
+PROSE = WORDS.map(" ".join) | st.text()
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.fixed_dictionaries({"text": PROSE}, optional={"title": PROSE}), max_size=6),
+    st.integers(1, 60),
+    st.fixed_dictionaries({}, optional={"autochunk": st.booleans(), "max_records": st.just(1)}),
+)
+def test_the_stand_in_is_lawful_on_any_input(records, room, options):
+    records = [record | {"id": str(n)} for n, record in enumerate(records)]
+    request = REQUEST | {"records": records, "budget": {"max_context_tokens": room, **options}}
+    body = engine.select(request)
+    x = Exchange(RESPONSE, body, request, request, ("audit",))
+    x.memory = {}
+    assert CLAUSES.judge(x) == []
+    assert body["outcome"] != "engaged" or tokens(body["rendered_context"]) <= room

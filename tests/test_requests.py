@@ -1,0 +1,244 @@
+"""Configuration, and what goes on the wire."""
+
+import copy
+import enum
+import json
+import math
+from types import MappingProxyType
+
+import httpx
+import pytest
+
+import needlepath_contract
+from needlepath_contract import (
+    AsyncClient,
+    Budget,
+    Client,
+    ConfigurationError,
+    ContractError,
+    InvalidRequestError,
+    Record,
+    RequestTooLargeError,
+    Task,
+)
+from needlepath_generated.models import AdaptiveBudget
+from tests.support import CALL, KEY, LABEL, ORIGINAL, PRIVATE, RECORDS, SELECTED, http, reply
+
+GOOD = {"api_key": KEY, "base_url": "http://127.0.0.1:1", "operating_point": LABEL}
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+@pytest.mark.parametrize(
+    ("change", "advice"),
+    [
+        ({"api_key": None}, "NEEDLEPATH_API_KEY"),
+        ({"api_key": " "}, "NEEDLEPATH_API_KEY"),
+        ({"api_key": f"{KEY}\nx"}, "line break"),
+        ({"api_key": f"{KEY}\u00e9"}, "non-ASCII"),
+        ({"operating_point": None}, "NEEDLEPATH_OPERATING_POINT"),
+        ({"base_url": "http://staging.example"}, "use https"),
+        ({"base_url": "http://127.0.0.1.example"}, "use https"),
+        ({"base_url": "staging.example"}, "must be a URL"),
+        ({"base_url": KEY}, "must be a URL"),
+        ({"base_url": f"https://{KEY}@staging.example"}, "credentials"),
+        ({"timeout": 0}, "timeout"),
+        ({"timeout": math.nan}, "timeout"),
+        ({"max_retries": -1}, "max_retries"),
+        ({"shadow": "false"}, "shadow"),
+        ({"http_client": "x"}, "httpx"),
+    ],
+)
+def test_a_bad_setting_fails_at_construction(kind, change, advice):
+    with pytest.raises(ConfigurationError, match=advice) as caught:
+        kind(**GOOD | change)
+    assert KEY not in str(caught.value)
+
+
+def test_settings_come_from_the_environment(peer, monkeypatch):
+    server = peer()
+    monkeypatch.setenv("NEEDLEPATH_API_KEY", f" {KEY}\r\n")
+    monkeypatch.setenv("NEEDLEPATH_OPERATING_POINT", LABEL)
+    assert Client().base_url == "https://api.nextmoca.com"
+    monkeypatch.setenv("NEEDLEPATH_BASE_URL", f"{server.url}/stage/")
+    assert Client().select(**CALL).context == SELECTED
+    assert server.seen[0].line == "POST /stage/v1/context/select HTTP/1.1"
+    assert server.seen[0].headers["authorization"] == f"Bearer {KEY}"
+
+
+def test_only_what_was_given_is_sent(connect, peer):
+    class Kind(enum.Enum):
+        ERROR = "error"
+
+    server = peer()
+    budget = Budget(max_context_tokens=9, mode="adaptive", adaptive=AdaptiveBudget(3))
+    extended = Record(text="d")
+    extended["novel"] = (1, 2)
+    records = [
+        copy.deepcopy(Record(text="a")),
+        Record(text="b", importance=0.0, kind=Kind.ERROR),
+        MappingProxyType({"text": "c", "title": None}),
+        extended,
+    ]
+    connect(server).select(
+        records=records, task=Task(prompt="p"), budget=budget, render=False, later={"x": 1}
+    )
+    sent = server.seen[0].json
+    assert len(sent.pop("request_id")) == 32
+    assert sent == {
+        "records": [
+            {"text": "a"},
+            {"text": "b", "importance": 0.0, "kind": "error"},
+            {"text": "c", "title": None},
+            {"text": "d", "novel": [1, 2]},
+        ],
+        "task": {"prompt": "p"},
+        "budget": {
+            "max_context_tokens": 9,
+            "mode": "adaptive",
+            "adaptive": {"initial_tokens": 3},
+            "operating_point": LABEL,
+        },
+        "render": False,
+        "later": {"x": 1},
+    }
+    assert not budget.operating_point
+
+
+def looped():
+    attributes = {}
+    attributes["self"] = attributes
+    return attributes
+
+
+def with_record(**fields):
+    return {"records": [RECORDS[0], RECORDS[1] | fields]}
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        (with_record(id=7), r"records\[1\].id: expected"),
+        (with_record(kind="memo"), r"records\[1\].kind"),
+        (with_record(importance=None), r"records\[1\].importance"),
+        (with_record(importance=True), r"records\[1\].importance"),
+        (with_record(importance=math.nan), r"records\[1\].importance.*nan"),
+        (with_record(attributes={"x": [math.inf]}), r"records\[1\].attributes.x\[0\]"),
+        (with_record(novel=math.nan), r"records\[1\].novel"),
+        (with_record(attributes={1: 2}), r"records\[1\].attributes"),
+        (with_record(attributes={"when": object()}), r"records\[1\].attributes.when"),
+        (with_record(attributes={"n": 2**64}), r"records\[1\].attributes.n"),
+        (with_record(attributes=looped()), "records: .* nested"),
+        (with_record(title="\ud800"), r"records\[1\].title.*surrogate"),
+        (with_record(tags="one"), r"records\[1\].tags"),
+        ({"task": None}, "task"),
+        ({"task": "\udfff"}, "task.prompt"),
+        ({"budget": "4000"}, "budget.max_context_tokens"),
+        ({"budget": True}, "budget.max_context_tokens"),
+        ({"budget": 0}, "budget.max_context_tokens"),
+        ({"request_id": 5}, "request_id"),
+        ({"request_id": f"run-{KEY}"}, "request_id"),
+        ({"render_format": "yaml"}, "render_format"),
+        ({"autochunk": True}, "autochunk belongs inside Budget"),
+        ({"timeout": -1}, "timeout"),
+    ],
+)
+def test_a_bad_request_names_its_field_and_loses_nothing(connect, peer, change, field):
+    server = peer()
+    client = connect(server)
+    with pytest.raises(InvalidRequestError, match=field) as caught:
+        client.select(**CALL | change)
+    assert PRIVATE not in str(caught.value) and KEY not in str(caught.value)
+    assert client.try_select(**CALL | change).context == ORIGINAL
+    assert not server.seen
+
+
+@pytest.mark.parametrize(
+    ("context", "message"),
+    [
+        ({}, "neither"),
+        ({"records": RECORDS, "text": "x"}, "both"),
+        ({"records": "x"}, "records: expected array"),
+        ({"records": ["x"]}, r"records\[0\]: expected object"),
+        ({"records": [{"id": "a"}]}, r"records\[0\].text"),
+        ({"records": [Record(text=b"x")]}, r"records\[0\].text"),
+        ({"text": 5}, "text: expected string"),
+    ],
+)
+def test_a_bad_context(connect, peer, context, message):
+    with pytest.raises(InvalidRequestError, match=message):
+        connect(peer()).select(**context, task="x", budget=5)
+
+
+@pytest.mark.parametrize("padding", [0, 200_000])
+def test_a_lone_surrogate_passes_through_try_select(connect, peer, padding):
+    text = "x" * padding + "\ud83d"
+    selection = connect(peer()).try_select(text=text, task="x", budget=5)
+    assert selection.context == text and "text: " in str(selection.error)
+
+
+def test_the_size_limit_counts_the_gateways_escaping(connect, peer):
+    server = peer()
+    client = connect(server)
+    for text in ('"' * 1_700_000, "\n" * 2_200_000, "\u4e00" * 2_100_000, "a" * 6_290_000):
+        selection = client.try_select(records=[Record(text=text)], task="x", budget=12)
+        assert isinstance(selection.error, RequestTooLargeError) and selection.context == text
+    assert not server.seen
+    assert client.select(text="a" * 6_100_000, task="x", budget=12).context == SELECTED
+    with pytest.raises(RequestTooLargeError):
+        connect(server, max_request_bytes=20_000).select(text="a" * 20_000, task="x", budget=1)
+
+
+def test_a_long_text_arrives_intact(connect, peer):
+    server, text = peer(), 'a"\\\n\u00e9\U0001f9f5\x00' * 60_000
+    connect(server).select(records=[RECORDS[0], {"id": "b", "text": text}], task="x", budget=12)
+    assert server.seen[0].json["records"] == [RECORDS[0], {"id": "b", "text": text}]
+
+
+def test_the_other_routes(connect, standin):
+    client = connect(standin)
+    selection = client.select(**CALL)
+    accepted = client.report_outcome(selection.selection_id, task_success=False, task_latency_ms=3)
+    assert (accepted.status, accepted.selection_id) == ("accepted", selection.selection_id)
+    assert standin.requests[-1].json["task_success"] is False
+    assert "stand-in" in client.health().service
+    assert LABEL in [point.label for point in client.operating_points().operating_points]
+    with pytest.raises(InvalidRequestError, match="task_success"):
+        client.report_outcome("sel-1")
+    for name in ("has space", "line\n", None):
+        with pytest.raises(InvalidRequestError, match="selection_id"):
+            client.report_outcome(name, task_success=True)
+
+
+def test_the_other_routes_check_their_replies(connect, peer):
+    client = connect(peer(http(200, {"status": 5, "selection_id": "x"})))
+    for call in (client.health, client.operating_points):
+        with pytest.raises(ContractError):
+            call()
+    client = connect(peer(http(500), http(202, {"status": "accepted", "selection_id": "x"})))
+    assert client.report_outcome("x", context_sufficient=True).status == "accepted"
+    with pytest.raises(ContractError, match="selection_id"):
+        client.report_outcome("y", context_sufficient=True)
+
+
+def test_a_callers_own_httpx_client(connect, peer):
+    server = peer(http(307, location="/elsewhere"), lambda seen: http(200, seen.reply()))
+    kind = httpx.AsyncClient if connect.is_async else httpx.Client
+    own = kind(headers={"x-team": "a"}, follow_redirects=True, auth=("u", "p"), trust_env=False)
+    client = connect(server, http_client=own)
+    assert client.try_select(**CALL).error.status == 307
+    assert client.select(**CALL).context == SELECTED
+    assert server.seen[1].headers["x-team"] == "a"
+    assert server.seen[1].headers["authorization"] == f"Bearer {KEY}"
+    (client.aclose if connect.is_async else client.close)()
+    assert not own.is_closed
+
+
+def test_a_callers_own_transport(connect, peer):
+    def handle(request):
+        return httpx.Response(200, json=reply(request_id=json.loads(request.content)["request_id"]))
+
+    assert connect(peer(), transport=httpx.MockTransport(handle)).select(**CALL).context == SELECTED
+
+
+def test_every_export_exists():
+    assert all(hasattr(needlepath_contract, name) for name in needlepath_contract.__all__)
