@@ -5,7 +5,6 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -29,20 +28,21 @@ def values(name: str) -> Iterator[tuple[int, Any]]:
 def _values(name: str, stream: BinaryIO) -> Iterator[tuple[int, Any]]:
     buffered = io.BufferedReader(stream, 1 << 16)  # type: ignore[type-var]
     text = io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]))
-    lines = enumerate(text, 1)
-    number, first = next(((n, line) for n, line in lines if line.strip()), (0, ""))
-    if _is_unfinished(first.strip()):
-        yield from _scan(name, first + text.read(), number)
-        return
-    for number, line in chain([(number, first)], lines):  # noqa: B020
+    started = False
+    for number, line in enumerate(text, 1):
         try:
             value, end = _read_value(line)
         except (ValueError, RecursionError):
-            end = -1
-        if end >= len(line) - 1 >= 0 and line[end:] in ("\n", ""):
+            end = 0
+        if end and line[end:] in ("\n", ""):
             yield number, value
+        elif line.isspace():
+            continue
+        elif not started and _is_unfinished(line.strip()):
+            yield from _scan(name, line + text.read(), number)
         else:
             yield from _scan(name, line, number)
+        started = True
 
 
 def _is_unfinished(line: str) -> bool:

@@ -33,6 +33,7 @@ class Workload:
     secure: bool = True
     style: Any = inputs.prose
     form: str = "models"
+    reply: tuple = (40, 200)  # The most records selected, and the characters of each.
 
     def __post_init__(self):
         self.form = {"models": self._models, "mappings": self._mappings, "text": self._text}[
@@ -58,7 +59,7 @@ class Workload:
     def served(self):
         self.records = inputs.records(self.count, self.size, self.style)
         self.text = "\n\n".join(record["text"] for record in self.records)
-        reply = inputs.reply(self.records, text_ids=self.form == self._text)
+        reply = inputs.reply(self.records, "ECHO", self.form == self._text, *self.reply)
         room, workers = self.size * 3 + 65536, self.callers * 2 + 4
         with canned(json.dumps(reply).encode(), self.secure, room, workers) as target:
             yield target
@@ -86,6 +87,8 @@ WORKLOADS = [
     Workload("sync, text shape, 1 MB", 2, 180, 1_000_000, form="text"),
     Workload("sync, mappings, 300 KB", 2, 180, 300_000, form="mappings"),
     Workload("sync, 10,000 tiny records", 2, 10_000, 900_000),
+    Workload("sync, 3 MB, and a 1.5 MB reply", 2, 1900, 3_000_000, reply=(500, 1500)),
+    Workload("sync, 300 KB, plain HTTP", 2, 180, 300_000, secure=False),
 ]
 
 
@@ -133,7 +136,7 @@ def _floor(stack, work, url, tls):
     sock = stack.enter_context(tls.wrap_socket(sock, server_hostname="127.0.0.1") if tls else sock)
     body = orjson.dumps(inputs.request(None) | work.form(dict))
     message = b"POST / HTTP/1.1\r\ncontent-length: %d\r\n\r\n" % len(body) + body
-    buffer = bytearray(1 << 20)
+    buffer = bytearray(1 << 22)
     return repeat(lambda: sock.sendall(message) or read_message(sock, buffer))
 
 

@@ -48,8 +48,8 @@ def request(sent, request_id="ECHO"):
     return {"records": sent, "request_id": request_id, "task": {"prompt": TASK}, "budget": budget}
 
 
-def reply(sent, request_id="ECHO", text_ids=False):
-    """A lawful selection of a quarter of the records, up to 40."""
+def reply(sent, request_id="ECHO", text_ids=False, most=40, characters=200):
+    """A selection of a quarter of the records, up to `most`."""
     selected = [
         {
             "record_id": f"sha256:{n:016x}" if text_ids else record["id"],
@@ -58,13 +58,13 @@ def reply(sent, request_id="ECHO", text_ids=False):
             "source": None,
             "score": 1 / (n + 1),
             "reason": "lexical_match",
-            "excerpt": record["text"][:200],
+            "excerpt": record["text"][:characters],
             "excerpt_format": "plain",
             "selected_tokens": 50,
         }
-        for n, record in enumerate(sent[::4][:40])
+        for n, record in enumerate(sent[::4][:most])
     ]
-    after = 50 * len(selected)
+    after = min(50 * len(selected), 4000)
     return {
         "request_id": request_id,
         "rendered_context": "\n\n".join(item["excerpt"] for item in selected),

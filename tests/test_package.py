@@ -1,0 +1,41 @@
+"""The package outside the checkout, with the newest dependencies that it allows."""
+
+import shutil
+import subprocess
+import sys
+
+from tests.support import ROOT
+
+PROGRAM = """
+import asyncio, importlib.resources, sys
+from needlepath_contract import AsyncClient, Client
+call = dict(text="x", task="x", budget=12)
+assert Client("k3y", sys.argv[1], "p").select(**call).applied
+assert asyncio.run(AsyncClient("k3y", sys.argv[1], "p").select(**call)).applied
+for name in ("needlepath_contract", "needlepath_generated"):
+    assert (importlib.resources.files(name) / "py.typed").is_file()
+"""
+
+
+def test_a_git_url_and_a_wheel(tmp_path, peer):
+    def run(*command, status=0):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    shutil.copytree(ROOT, source := tmp_path / "source", ignore=shutil.ignore_patterns(".*"))
+    git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com")
+    for step in ("init", "add .", "commit --no-gpg-sign -m test"):
+        run(*git, *step.split())
+    run(sys.executable, "-m", "venv", "env")
+    python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/needlepath-contract"
+
+    run(python, "-m", "pip", "install", f"git+{source.as_uri()}")
+    run(python, "-c", PROGRAM, peer().url)
+    (advice,) = run(command, "conformance", "--local", status=2).stderr.splitlines()
+    assert "[cli]" in advice
+
+    run(python, "-m", "pip", "uninstall", "-y", "needlepath-contract")
+    run(python, "-m", "pip", "wheel", "--no-deps", source)
+    run(python, "-m", "pip", "install", f"{next(tmp_path.glob('*.whl'))}[cli]")
+    assert "0 failed" in run(command, "conformance", "--local").stdout
