@@ -70,7 +70,8 @@ class Query:
         """The best sentences of `text` and their neighbours, in order, at a cost within `room`."""
         if len(text) <= room * 4 and cost(text) <= room:
             return text
-        parts = [part for part in _SENTENCE.findall(text) if not part.isspace()]
+        sentences = _SENTENCE.findall(text)
+        parts = list(filter(_TERM.search, sentences)) or list(filter(str.strip, sentences))
         own = [0.0, *map(self._weigh, parts), 0.0]
         scores = [own[i + 1] + (own[i] + own[i + 2]) / 4 for i in range(len(parts))]
         order = sorted(range(len(parts)), key=lambda index: -scores[index])

@@ -10,10 +10,14 @@ from collections import deque
 from collections.abc import Collection
 from typing import Self
 
-import uvicorn
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+try:
+    import uvicorn
+    from starlette.requests import ClientDisconnect, Request
+    from starlette.responses import Response
+    from starlette.types import Receive, Scope, Send
+except ModuleNotFoundError as missing:
+    missing.add_note("The stand-in needs the cli extra: pip install 'needlepath-contract[cli]'")
+    raise
 
 from needlepath_contract.errors import ConfigurationError
 from needlepath_contract.standin.faults import FAULTS
