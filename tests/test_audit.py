@@ -8,7 +8,7 @@ import tracemalloc
 
 import pytest
 
-from tests.support import PRIVATE, REQUEST, reply
+from tests.support import KEY, PRIVATE, REQUEST, reply
 
 GOOD = {"request": REQUEST, "response": reply()}
 BAD = {"request": REQUEST, "response": reply(request_id="other", tokens_saved=1)}
@@ -73,6 +73,12 @@ def test_repeats_are_grouped_and_no_record_text_is_printed(check):
     done = check(f"{json.dumps(GOOD | {'response': leaky})}\n" * 300)
     assert [finding["count"] for finding in done.found["echo/exact"]] == [300]
     assert PRIVATE not in done.out + done.err + json.dumps(done.report)
+
+
+def test_a_key_in_a_recording_is_not_printed(check):
+    leaky = reply(outcome=KEY, policy_version=KEY, **{KEY.lower(): 1})
+    done = check(json.dumps({"request": REQUEST | {"request_id": KEY}, "response": leaky}))
+    assert done.status == 1 and KEY.lower() not in done.out.lower()
 
 
 @pytest.mark.parametrize(

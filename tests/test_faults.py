@@ -135,7 +135,8 @@ SLOW = {
 def test_the_timeout_bounds_the_whole_call(connect, peer, name, own):
     kind = httpx.AsyncClient if connect.is_async else httpx.Client
     options = {"http_client": kind(timeout=None, trust_env=False)} if own else {}
-    client = connect(peer(SLOW[name], answer()), **options)
+    client = connect(peer(answer(), SLOW[name], answer()), **options)
+    client.select(**CALL)
     selection = client.try_select(**CALL, timeout=0.3)
     assert (selection.context, type(selection.error)) == (ORIGINAL, np.RequestTimeoutError)
     assert client.select(**CALL).context == SELECTED

@@ -193,7 +193,7 @@ class SelectedRecord(Strict):
 
 
 class ContextResponse(Strict):
-    request_id: str
+    request_id: str = ""
     rendered_context: str
     tokens_before: int
     tokens_after: int
@@ -237,6 +237,8 @@ def test_a_fastapi_export(generate, root):
 from needlepath_contract.cli import main
 body = reply(outcome="novel", x=1, selected=[dict(record_id="a", span=[0, 1], x=1)])
 assert check_response(body, REQUEST).response.to_dict() == body
+with pytest.raises(ContractError, match="echo/exact"):
+    check_response(reply(request_id=...), REQUEST)
 assert not check_response(reply(safety=dict(selection_safe="no")), REQUEST).applied
 with StandIn() as server:
     assert server.client().select(**CALL, later=1).applied

@@ -46,7 +46,7 @@ def turn(*calls, **fields):
 )
 @pytest.mark.parametrize("form", [dict, json.dumps])
 def test_what_a_turn_means(envelope, status, form):
-    completion = check_completion(form(envelope), [FAN])
+    completion = check_completion(form(envelope), [FAN] if form is dict else form([FAN]))
     assert (completion.status, completion.warnings) == (status, [])
     assert [call.arguments for call in completion.calls] == [CALL["arguments"]] * (
         status == "calls"

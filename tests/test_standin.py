@@ -102,12 +102,13 @@ def test_a_scripted_outcome_is_consistent(standin, outcome, budget):
     ],
 )
 def test_a_scripted_fault_happens_once(needlepath_standin, caplog, script, error):
-    needlepath_standin.script(**script)
     client = np.Client(max_retries=0)
+    client.select(**CALL)
+    needlepath_standin.script(**script)
     selection = client.try_select(**CALL, request_id=None, timeout=0.5 if "delay" in script else 9)
     assert (selection.context, type(selection.error)) == (ORIGINAL, error)
     assert client.select(**CALL).applied
-    assert [r.json["records"] for r in needlepath_standin.requests] == [CALL["records"]] * 2
+    assert [r.json["records"] for r in needlepath_standin.requests] == [CALL["records"]] * 3
     assert {record.name for record in caplog.records} == {"needlepath_contract"}
 
 

@@ -5,7 +5,7 @@ import re
 from functools import cache
 from typing import Any
 
-from needlepath_contract.contract.exchange import Exchange
+from needlepath_contract.contract.exchange import Exchange, holds_key
 from needlepath_contract.contract.shape import Json, Shape
 from needlepath_contract.text import json_type
 
@@ -66,11 +66,7 @@ class Drift:
         if entry is None:
             if len(self._found) >= MAX_ENTRIES:
                 return
-            plain = (
-                kind == "key"
-                and _FIELD_NAME.fullmatch(name)
-                and not (x.secret and x.secret in name)
-            )
+            plain = kind == "key" and _FIELD_NAME.fullmatch(name) and not holds_key(name, x.secret)
             label = name if plain else x.label(name)
             fresh = {"kind": kind, "path": path, "name": label, "schema": pointer}
             entry = self._found.setdefault(

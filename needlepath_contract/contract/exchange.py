@@ -143,13 +143,18 @@ def texts_of(request: Json) -> list[str]:
     return [text for text in (*texts, request.get("text")) if isinstance(text, str)]
 
 
+def holds_key(text: str, secret: str) -> bool:
+    """Whether `text` has the key in it, or what looks like anyone's."""
+    return "np_live_" in text or (secret in text if len(secret) > 7 else text == secret != "")
+
+
 def safe_label(text: str, secret: str = "", request: Json | None = None) -> str:
     """`text` if it is a short name that repeats neither the key nor the caller's records."""
 
     def overlaps(other: str) -> bool:
         return (len(text) > 7 and text in other) or (len(other) > 7 and other in text)
 
-    safe = _TOKEN.fullmatch(text) and not (secret and (text == secret or overlaps(secret)))
+    safe = _TOKEN.fullmatch(text) and not holds_key(text, secret) and not overlaps(secret)
     # A lone lowercase word, such as a new outcome, gives nothing away by also being in a record.
     if safe and (_WORD.fullmatch(text) or not any(map(overlaps, texts_of(request or {})))):
         return text

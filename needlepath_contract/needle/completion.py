@@ -61,7 +61,7 @@ class Completion:
 
 
 def check_completion(
-    envelope: Mapping[str, Any] | str | bytes, tools: Iterable[ToolDefinition] | None = None
+    envelope: Mapping[str, Any] | str | bytes, tools: Iterable[ToolDefinition] | str | None = None
 ) -> Completion:
     """Check one turn, and with `tools`, its calls. An unsafe turn raises `ContractError`."""
     known = None if tools is None else Tools(tools)

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import jsonschema_rs
 
+from needlepath_contract.contract.exchange import parse
 from needlepath_contract.contract.shape import MAX_FLAWS, Flaw, Json, explain, explainer
 from needlepath_contract.errors import ConfigurationError
 
@@ -24,9 +25,9 @@ _DATA = ("const", "enum", "default", "examples")
 class Tools:
     """The tools of one agent, by name. Each is compiled when a turn first calls it."""
 
-    def __init__(self, definitions: Iterable[ToolDefinition]) -> None:
+    def __init__(self, definitions: Iterable[ToolDefinition] | str) -> None:
         self._by_name: dict[str, tuple[Any, Any]] = {}
-        for index, given in enumerate(definitions):
+        for index, given in enumerate(_listed(definitions)):
             spec = getattr(given, "_needle_tool", given)
             if isinstance(spec, type) and hasattr(spec, "model_json_schema"):
                 schema = spec.model_json_schema()
@@ -55,6 +56,14 @@ class Tools:
         """Values for the parameters that the schema calls optional and Python does not."""
         function = self._by_name[name][1]
         return _defaults(function) if inspect.isroutine(function) else {}
+
+
+def _listed(definitions: Iterable[ToolDefinition] | str) -> Iterable[Any]:
+    """Needle itself also takes its tools as one JSON array."""
+    listed = parse(definitions) if isinstance(definitions, str) else definitions
+    if isinstance(listed, str | Mapping) or not isinstance(listed, Iterable):
+        raise ConfigurationError("tools must be a list of tools, or a JSON array of their schemas")
+    return listed
 
 
 @lru_cache(maxsize=1024)

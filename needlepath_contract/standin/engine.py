@@ -21,6 +21,7 @@ _PLANTED = re.compile(
     re.IGNORECASE,
 )
 _PIECE_CHARACTERS = 800
+_LABEL_CHARACTERS = 200
 _MAX_RUNGS = 8
 
 
@@ -39,7 +40,14 @@ class _Candidate:
 
     @property
     def heading(self) -> str:
-        return f"[{self.record['title']}]\n" if self.record.get("title") else ""
+        title = self.record.get("title")
+        return f"[{title[:_LABEL_CHARACTERS]}]\n" if title else ""
+
+    @property
+    def searchable(self) -> str:
+        # Every piece of a record repeats these, so their length is capped.
+        keywords = (word[:_LABEL_CHARACTERS] for word in self.record.get("keywords", [])[:32])
+        return " ".join([self.heading, self.text, *keywords])
 
 
 _Picks = list[tuple[_Candidate, str, str]]  # Each with its heading and its excerpt.
@@ -173,9 +181,7 @@ class _Run:
 
     def rank(self) -> list[_Candidate]:
         """Required records, then the others that come near the best. Ties keep their order."""
-        texts = [
-            " ".join([c.heading, c.text, *c.record.get("keywords", [])]) for c in self.candidates
-        ]
+        texts = [candidate.searchable for candidate in self.candidates]
         for candidate, score in zip(self.candidates, self.query.rank(texts), strict=True):
             candidate.score = score * min(max(candidate.record.get("importance", 1), 0), 100)
         floor = max(candidate.score for candidate in self.candidates) * 0.4

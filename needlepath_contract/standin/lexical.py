@@ -39,6 +39,7 @@ class Query:
         words = [w.removesuffix("s") if len(w) > 3 else w for w in terms(text) if w not in _COMMON]
         self._stems = {form: word for word in words for form in (word, word + "s")}
         self.weights: dict[str, float] = {}
+        self._ordered: dict[str, tuple[list[str], list[int]]] = {}
 
     def hits(self, text: str) -> Counter[str]:
         return Counter(filter(None, map(self._stems.get, terms(text))))
@@ -70,21 +71,28 @@ class Query:
         """The best sentences of `text` and their neighbours, in order, at a cost within `room`."""
         if len(text) <= room * 4 and cost(text) <= room:
             return text
-        sentences = _SENTENCE.findall(text)
-        parts = list(filter(_TERM.search, sentences)) or list(filter(str.strip, sentences))
-        own = [0.0, *map(self._weigh, parts), 0.0]
-        scores = [own[i + 1] + (own[i] + own[i + 2]) / 4 for i in range(len(parts))]
-        order = sorted(range(len(parts)), key=lambda index: -scores[index])
+        if text not in self._ordered:  # Each rung of a ladder asks again.
+            self._ordered[text] = self._order(text)
+        parts, order = self._ordered[text]
         kept: list[int] = []
         left = room
         for index in order:
-            if (size := cost(parts[index])) > left or (kept and not scores[index] and any(own)):
+            if (size := cost(parts[index])) > left:
                 break
             kept.append(index)
             left -= size
         if kept:
             return "\n".join(parts[index].rstrip() for index in sorted(kept))
         return self._clip(parts[order[0]].strip(), room) if parts else ""
+
+    def _order(self, text: str) -> tuple[list[str], list[int]]:
+        """The sentences of `text`, and which to keep, best first. With no match, any will do."""
+        sentences = _SENTENCE.findall(text)
+        parts = list(filter(_TERM.search, sentences)) or list(filter(str.strip, sentences))
+        own = [0.0, *map(self._weigh, parts), 0.0]
+        scores = [own[i + 1] + (own[i] + own[i + 2]) / 4 for i in range(len(parts))]
+        worthy = [index for index, score in enumerate(scores) if score] or range(len(parts))
+        return parts, sorted(worthy, key=lambda index: -scores[index])
 
     def _clip(self, sentence: str, room: int) -> str:
         """As much of one sentence as fits, from the first word of the task that it has."""

@@ -5,7 +5,7 @@ import re
 
 from needlepath_contract.contract.choice import is_blank
 from needlepath_contract.contract.clauses.base import is_screened, must, should
-from needlepath_contract.contract.exchange import Exchange
+from needlepath_contract.contract.exchange import Exchange, holds_key
 from needlepath_contract.contract.table import Miss, Verdict
 from needlepath_contract.text import json_type
 
@@ -15,20 +15,23 @@ _ADVISED_ID = re.compile(r"[A-Za-z0-9._:-]{0,128}")
 @must(
     "echo/exact",
     "`request_id` comes back code point for code point.",
-    "$.request_id request",
+    "request",
     fatal=True,
 )
 def _(x: Exchange) -> Verdict:
     if x.sent is None or (sent := x.sent.get("request_id")) is None:
         return None
-    if sent == (echo := x.reply["request_id"]):
+    if sent == (echo := x.reply.get("request_id")):
         return True
+    if "request_id" not in x.reply and "request_id" in x.schema.required:
+        return None  # Reported as a missing field. A spec that relaxes it does not relax the echo.
     if not (isinstance(sent, str) and isinstance(echo, str)):
         return Miss("$.request_id", f"the {json_type(sent)} that was sent", json_type(echo))
     differing = (i for i, (a, b) in enumerate(zip(sent, echo, strict=False)) if a != b)
     at = next(differing, min(len(sent), len(echo))) + 1
     found = f"{x.quote(echo)}, which differs at character {at}"
-    return Miss("$.request_id", json.dumps(sent[:200]), found)
+    expected = "the id that was sent" if holds_key(sent, x.secret) else json.dumps(sent[:200])
+    return Miss("$.request_id", expected, found)
 
 
 @must(
