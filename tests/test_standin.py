@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import httpx
 import needlepath
 import pytest
 
@@ -74,6 +75,8 @@ def test_each_outcome(select, options, outcome):
 
 
 def test_refusals(standin):
+    assert httpx.get(f"{standin.url}/v1/health", trust_env=False).is_success
+    assert httpx.get(f"{standin.url}/v1/operating-points", trust_env=False).status_code == 401
     with pytest.raises(np.AuthenticationError):
         standin.client(api_key="wrong").select(**CALL)
     with pytest.raises(np.BadRequestError, match="bad_request"):

@@ -99,8 +99,7 @@ class Server:
         request, body = Request(scope, receive), bytearray()
         try:
             async for chunk in request.stream():
-                if len(body) <= MAX_BODY_BYTES:
-                    body += chunk
+                body += chunk[: MAX_BODY_BYTES + 1 - len(body)]  # One byte over is proof enough.
         except ClientDisconnect:
             return
         query = scope["query_string"].decode("latin-1")

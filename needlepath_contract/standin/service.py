@@ -64,7 +64,8 @@ class Service:
         if not role:
             return Answer(role, None, 404, {"error": "not_found"})
         rule = self._credential_fault(received)
-        if rule and rule not in self._waived:
+        readiness_check = role == "health" and rule == "auth/missing-key"
+        if rule and rule not in self._waived and not readiness_check:
             return Answer(role, None, 401, {"message": "Unauthorized"})
         if role == "health":
             select = next(route[1] for route, name in ROUTES.items() if name == "select")
