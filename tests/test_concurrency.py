@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -103,13 +104,14 @@ def test_ctrl_c_ends_try_select(peer, call):
     program = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "from asyncio import run; from needlepath_contract import *\n"
-    ) + call.format("text='x', task='x', budget=1, timeout=600")
+    ) + call.format("text='x', task='x', budget=1, timeout=30")
     settings = {"API_KEY": KEY, "BASE_URL": server.url, "OPERATING_POINT": LABEL}
     environment = os.environ | {f"NEEDLEPATH_{name}": value for name, value in settings.items()}
     with subprocess.Popen(
         [sys.executable, "-c", program], env=environment, stderr=subprocess.PIPE
     ) as child:
         assert arrived.wait(60)
+        time.sleep(0.2)  # asyncio can overlook a signal that lands just as it starts to wait.
         child.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
 
@@ -153,6 +155,12 @@ def test_ssl_cert_file(connect, peer, tls, monkeypatch, unproxied):
     assert connect(server).select(**CALL).context == SELECTED
     misnamed = connect(server, base_url=f"https://localhost:{server.port}", max_retries=0)
     assert "not trusted" in str(misnamed.try_select(**CALL).error)
+
+
+def test_a_slow_reply_over_tls(connect, peer, tls, monkeypatch, unproxied):
+    monkeypatch.setenv("SSL_CERT_FILE", tls.ca_file)
+    server = peer(lambda seen: time.sleep(0.6) or answer()(seen), tls=tls.server)
+    assert connect(server, max_retries=0).select(**CALL).context == SELECTED
 
 
 def test_the_proxy_variables(connect, peer, tls, monkeypatch, unproxied):

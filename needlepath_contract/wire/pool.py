@@ -23,6 +23,8 @@ from needlepath_contract.wire.reply import time_left
 MAX_CONNECTIONS = 128
 IDLE_SECONDS = 50.0
 _CHUNK = 64 * 1024
+# Python sees a Ctrl-C that lands just before a blocking call only when that call returns.
+_LONGEST_WAIT = 0.25
 _MAX_FRAMING = 256 * 1024
 
 T = TypeVar("T")
@@ -140,8 +142,14 @@ class _Incoming(httpx.SyncByteStream):
             pass  # A server that refuses early hangs up on the upload. Its reply can still be read.
 
     def receive(self) -> None:
-        self.sock.settimeout(time_left(self._deadline))
-        data = self.sock.recv(_CHUNK)
+        left = time_left(self._deadline)
+        self.sock.settimeout(wait := min(left, _LONGEST_WAIT))
+        try:
+            data = self.sock.recv(_CHUNK)
+        except TimeoutError:
+            if time_left(self._deadline) > left - wait:
+                raise  # It came early, so it is not the end of this wait.
+            return
         if not data:
             names = {name.lower() for name, _ in self.headers}
             if not self.status or names & {b"content-length", b"transfer-encoding"}:
