@@ -64,13 +64,13 @@ def test_fork_after_use(connect, peer):
             assert result.context == f"for {name}.{n}"
 
     context = multiprocessing.get_context("fork")
-    children = [context.Process(target=work, args=(name,)) for name in "abc"]
+    children = [context.Process(target=work, args=(name,), daemon=True) for name in "abc"]
     for child in children:
         child.start()
     for n in range(20):
         assert client.select(**CALL, request_id=str(n)).context == f"for {n}"
     for child in children:
-        child.join()
+        child.join(60)
     assert [child.exitcode for child in children] == [0, 0, 0]
 
 
