@@ -12,7 +12,7 @@ import httpx
 from needlepath_contract.client.retry import RETRIED, Flow, attempts, status_error
 from needlepath_contract.contract import alarms
 from needlepath_contract.contract import request as build
-from needlepath_contract.contract.check import RESPONSE, original_of, settle
+from needlepath_contract.contract.check import RESPONSE, original_of, selection_id_of, settle
 from needlepath_contract.contract.choice import Reason
 from needlepath_contract.contract.encoding import MAX_REQUEST_BYTES, encode
 from needlepath_contract.contract.exchange import Exchange, parse
@@ -153,7 +153,7 @@ class Calls(Generic[HttpClient, Transport]):
             reply = yield from self._send("select", body, data, deadline)
             del data
             x = Exchange(RESPONSE, parse(reply.body), body, body, ("http",), key)
-            selection_id = reply.headers.get("x-needlepath-selection-id", "").strip()
+            selection_id = selection_id_of(reply.headers, key)
             return settle(x, original, self._target.name, self.shadow, selection_id)
         except NeedlepathError as error:
             sent_id = body.get("request_id")
@@ -177,7 +177,7 @@ class Calls(Generic[HttpClient, Transport]):
     ) -> Flow[OutcomeResponse]:
         """Tell the service how the task went. Other keywords are fields of the report."""
         deadline = self._deadline(timeout)
-        route("outcomes")
+        route("outcomes")  # Says so if the spec lacks the route, and with it the body's shape.
         if task_success is None and context_sufficient is None:
             raise InvalidRequestError("give task_success, context_sufficient or both")
         name = selection_id.selection_id if isinstance(selection_id, Selection) else selection_id
@@ -209,8 +209,7 @@ class Calls(Generic[HttpClient, Transport]):
 
     def _checked(self, model: str, reply: Reply) -> Exchange:
         x = Exchange(shape("reply", model), parse(reply.body), secret=self._target.key)
-        if _SHAPE_ONLY.breaks(violations := _SHAPE_ONLY.judge(x)):
-            raise ContractError(violations)
+        _SHAPE_ONLY.enforce(x)
         return x
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import httpx
 
 from needlepath_contract import errors
-from needlepath_contract.contract.exchange import parse, safe_label
+from needlepath_contract.contract.exchange import error_code, parse, safe_label
 from needlepath_contract.contract.shape import Json
 from needlepath_contract.wire.reply import Reply
 
@@ -63,9 +63,8 @@ def status_error(reply: Reply, secret: str, sent: Json | None) -> errors.StatusE
     else:
         redirect = "a redirect, which is never followed; is base_url right?"
         kind, meaning = errors.StatusError, redirect if reply.status < 400 else "the call failed"
-    body = parse(reply.body)
-    code = body.get("error") if isinstance(body, dict) else None
-    if not isinstance(code, str) or safe_label(code, secret, sent) != code:
+    code = error_code(parse(reply.body))
+    if code is not None and safe_label(code, secret, sent) != code:
         code = None
     message = f"HTTP {reply.status}{f' ({code})' if code else ''}: {meaning}"
     return kind(message, reply.status, code, reply.retry_after())

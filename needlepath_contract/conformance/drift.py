@@ -17,16 +17,15 @@ class _Plan:
     """What to look at in a value of one shape. Most values need no look at all."""
 
     def __init__(self, shape: Shape) -> None:
-        self.shape = shape
         objects = [option for option in shape.options if option.fields]
         self.pointer = objects[0].pointer if objects else shape.pointer
-        self.fields = {name: inner for o in objects for name, inner in o.fields.items()}
+        fields = {name: inner for o in objects for name, inner in o.fields.items()}
         # The keys of a typed map, or of an object with no listed fields, are data.
         self.closed = bool(objects) and not any(option.members for option in objects)
-        self.names = frozenset(self.fields)
+        self.names = frozenset(fields)
         self.items = next((o.members for o in shape.options if "array" in o.kinds), None)
         self.known = shape.known
-        self.inner = [(name, s) for name, s in self.fields.items() if _matters(s)]
+        self.inner = [(name, s) for name, s in fields.items() if _matters(s)]
 
 
 def _matters(shape: Shape, depth: int = 0) -> bool:

@@ -13,8 +13,8 @@ import httpx
 
 from needlepath_contract.conformance.probes import KEY, OVERSIZE_LETTERS, PLANTED, Probe
 from needlepath_contract.conformance.tally import Tally
-from needlepath_contract.contract.check import SELECTION_ID
-from needlepath_contract.contract.exchange import Exchange, parse, safe_label
+from needlepath_contract.contract.check import selection_id_of
+from needlepath_contract.contract.exchange import Exchange, error_code, parse, safe_label
 from needlepath_contract.contract.shape import Json, has_route, route, shape
 from needlepath_contract.errors import NeedlepathError, ResponseTooLargeError, UnusableInputError
 from needlepath_contract.text import count
@@ -95,17 +95,15 @@ class Run:
         """An outcome report has to name a real selection."""
         if probe.role != "outcomes" or not isinstance(probe.body, dict):
             return probe
-        name = first.headers.get("x-needlepath-selection-id", "").strip()
-        if not SELECTION_ID.fullmatch(name) or self._target.key in name:
+        if (name := selection_id_of(first.headers, self._target.key)) is None:
             return None
         return attrs.evolve(probe, body=probe.body | {"selection_id": name})
 
     def _check_setup(self, reply: Reply, probe: Probe) -> None:
         if reply.status < 300 or reply.status == 500:
             return
-        body = parse(reply.body)
-        code = body.get("error") if isinstance(body, dict) else None
-        said = f" ({safe_label(code, self._target.key)})" if isinstance(code, str) else ""
+        code = error_code(parse(reply.body))
+        said = "" if code is None else f" ({safe_label(code, self._target.key)})"
         label = isinstance(probe.body, dict) and probe.body["budget"].get("operating_point")
         if reply.status in (401, 403):
             cause = "the key was rejected: check NEEDLEPATH_API_KEY"

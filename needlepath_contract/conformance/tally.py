@@ -103,17 +103,16 @@ class Tally:
         clauses: list[Json] = []
         for id, clause in sorted(self.chosen.items()):
             findings = list(self._findings.get(id, {}).values())
-            broken = "failed" if clause.level == "MUST" or self.options.strict else "warned"
+            if findings:
+                status = "failed" if clause.level == "MUST" or self.options.strict else "warned"
+            else:
+                status = "passed" if id in self._held else "not_exercised"
             clauses.append(
                 {
                     "id": id,
                     "level": clause.level,
                     "text": clause.text,
-                    "status": broken
-                    if findings
-                    else "passed"
-                    if id in self._held
-                    else "not_exercised",
+                    "status": status,
                     "known_failure": bool(findings) and any(matches(p, id) for p in known),
                     "findings": findings,
                 }

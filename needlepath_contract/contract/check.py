@@ -12,10 +12,10 @@ from needlepath_contract.contract.outcome import KNOWN, Outcome
 from needlepath_contract.contract.request import Model, plain
 from needlepath_contract.contract.selection import Selection
 from needlepath_contract.contract.shape import Json, shape
-from needlepath_contract.errors import ContractError, InvalidRequestError
+from needlepath_contract.errors import InvalidRequestError
 
 RESPONSE = shape("reply", "ContextResponse")
-SELECTION_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
+_SELECTION_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
 
 
 def check_response(
@@ -46,13 +46,21 @@ def original_of(request: Json | None, original: str | None) -> str:
     return original if isinstance(original, str) else "\n\n".join(texts_of(request or {}))
 
 
+def selection_id_of(headers: Mapping[str, str], secret: str) -> str | None:
+    """The service's name for a selection, if it gave one that is fit to log and to send back."""
+    name = headers.get("x-needlepath-selection-id", "").strip()
+    return name if _SELECTION_ID.fullmatch(name) and secret not in name else None
+
+
 def settle(
-    x: Exchange, original: str | None, origin: str, shadow: bool = False, selection_id: str = ""
+    x: Exchange,
+    original: str | None,
+    origin: str,
+    shadow: bool = False,
+    selection_id: str | None = None,
 ) -> Selection:
     """Judge an exchange, choose its context, and tell the operator what they should know."""
-    warnings = CLAUSES.judge(x)
-    if warnings and CLAUSES.breaks(warnings):
-        raise ContractError(warnings)
+    warnings = CLAUSES.enforce(x)
     raw = x.raw
     reason = choose(x)
     applied = not shadow and (reason is Reason.SELECTED or reason is Reason.SCREENED)
@@ -60,7 +68,6 @@ def settle(
     countable = applied and isinstance(before, (int, float)) and isinstance(after, (int, float))
     name = raw.get("outcome")
     outcome = (KNOWN.get(name) or Outcome(name)) if isinstance(name, str) else None
-    named = SELECTION_ID.fullmatch(selection_id) and x.secret not in selection_id
     return Selection(
         context=raw["rendered_context"] if applied else original_of(x.sent, original),
         applied=applied,
@@ -69,7 +76,7 @@ def settle(
         raw=raw,
         warnings=warnings,
         request_id=raw.get("request_id", ""),
-        selection_id=selection_id if named else None,
+        selection_id=selection_id,
         tokens_saved=max(0, int(before) - int(after)) if countable else 0,
         shadow=shadow,
         reply=x.reply,

@@ -37,13 +37,23 @@ def parse(body: Any) -> Any:
     return dict(body) if isinstance(body, Mapping) else body
 
 
+def error_code(raw: Any) -> str | None:
+    """The service's own code in an error body. The gateway's bodies have none."""
+    code = raw.get("error") if isinstance(raw, dict) else None
+    return code if isinstance(code, str) else None
+
+
+def request_shape(request: Json) -> Shape:
+    return shape(
+        "request", "ContextRequest" if "records" in request else "SimpleTextContextRequest"
+    )
+
+
 def sound_fields(request: Any) -> Json:
     """The fields of a request made elsewhere that have the types that the spec gives them."""
     if not isinstance(request, dict):
         return {}
-    whole = shape(
-        "request", "ContextRequest" if "records" in request else "SimpleTextContextRequest"
-    )
+    whole = request_shape(request)
     if whole.accepts(request):
         return request
     return {k: v for k, v in request.items() if k in whole.fields and whole.fields[k].accepts(v)}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
+from needlepath_contract.contract.exchange import request_shape
 from needlepath_contract.contract.shape import Json, Shape, shape
 from needlepath_contract.errors import InvalidRequestError
 from needlepath_generated.models import BudgetSpec, ContextRecord, TaskSpec
@@ -19,14 +20,12 @@ Budget = BudgetSpec
 MAX_DEPTH = 100
 
 _only_scalars = frozenset({str, int, bool, type(None)}).issuperset
-_RECORDS = shape("request", "ContextRequest")
-_TEXT = shape("request", "SimpleTextContextRequest")
 # At the top level the service would ignore these without a word.
 _MISPLACED = {
     name: owner
     for owner, schema in (("Task", "TaskSpec"), ("Budget", "BudgetSpec"))
     for name in shape("request", schema).fields
-    if name not in _RECORDS.fields
+    if name not in shape("request", "ContextRequest").fields
 }
 
 
@@ -126,4 +125,4 @@ def add_settings(body: Json, task: Any, budget: Any, operating_point: str, field
     body["budget"] = budget if isinstance(budget, dict) else {"max_context_tokens": budget}
     if body["budget"].get("operating_point") in (None, ""):
         body["budget"]["operating_point"] = operating_point
-    return _RECORDS if "records" in body else _TEXT
+    return request_shape(body)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import attrs
 
 from needlepath_contract.contract.exchange import Exchange
-from needlepath_contract.errors import Violation
+from needlepath_contract.errors import ContractError, Violation
 
 
 class Miss(NamedTuple):
@@ -88,9 +88,12 @@ class Table:
                     violations.append(Violation(id, miss.path, str(miss.expected), str(miss.found)))
         return violations
 
-    def breaks(self, violations: list[Violation]) -> bool:
-        """Whether any of `violations` makes the reply unusable."""
-        return any(self.clauses[violation.clause].fatal for violation in violations)
+    def enforce(self, x: Exchange) -> list[Violation]:
+        """The warnings of a usable reply. Any other raises, with all of its violations."""
+        violations = self.judge(x)
+        if violations and any(self.clauses[violation.clause].fatal for violation in violations):
+            raise ContractError(violations)
+        return violations
 
 
 def add_shape_clauses(table: Table) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from needlepath_contract.contract.exchange import parse
-from needlepath_contract.errors import ContractError, Violation
+from needlepath_contract.errors import Violation
 from needlepath_contract.needle.rules import CLAUSES, ENVELOPE, Status, Turn, status_of
 from needlepath_contract.needle.tools import ToolDefinition, Tools
 from needlepath_generated.models import NeedleEnvelope
@@ -66,9 +66,7 @@ def check_completion(
     """Check one turn, and with `tools`, its calls. An unsafe turn raises `ContractError`."""
     known = None if tools is None else Tools(tools)
     x = Turn(parse(envelope), known)
-    warnings = CLAUSES.judge(x)
-    if CLAUSES.breaks(warnings):
-        raise ContractError(warnings)
+    warnings = CLAUSES.enforce(x)
     reply, status = x.reply, status_of(x)
     calls = []
     for call in reply["function_calls"] if status is Status.CALLS else ():

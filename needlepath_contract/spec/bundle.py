@@ -1,7 +1,5 @@
 """The routes and schemas that the contract layer and the stand-in load at run time."""
 
-from typing import Any
-
 from needlepath_contract.errors import UnusableInputError
 from needlepath_contract.spec import walk
 from needlepath_contract.spec.load import Json
@@ -26,11 +24,6 @@ _ROLES = {
 _NOT_AT_RUN_TIME = ("title", "description", "example", "default", "format", "deprecated")
 
 
-def _json_schema(message: Json) -> Any:
-    bodies = (holder for media, holder in message.get("content", {}).items() if "json" in media)
-    return next(bodies, {"schema": {}})["schema"]
-
-
 def find_routes(document: Json) -> Json:
     """Find the routes that the client calls. Adds any reply model that the spec left unnamed."""
     schemas = document["components"]["schemas"]
@@ -45,12 +38,12 @@ def find_routes(document: Json) -> Json:
         reply: Json = {}
         for method, path, operation in walk.operations(document):
             successes = (v for k, v in operation["responses"].items() if k.startswith("2"))
-            schema = _json_schema(next(successes, {}))
+            schema = walk.json_body(next(successes, {}))
             named = operation.get("operationId") == operation_id
             likeness = (named, path.endswith(ending), walk.ref_name(schema) == model)
             if likeness > best:
                 best, reply = likeness, walk.deref(document, schema) or {}
-                body = _json_schema(operation.get("requestBody", {}))
+                body = walk.json_body(operation.get("requestBody", {}))
                 routes[role] = {"method": method.upper(), "path": path, "body": body}
         schemas.setdefault(model, reply if "properties" in reply else {"properties": {}})
     if "select" not in routes:
@@ -60,17 +53,17 @@ def find_routes(document: Json) -> Json:
 
 def bundle(document: Json, routes: Json) -> Json:
     """`request` and `reply` each map a name to a schema, whose references stay in that map."""
-    bodies = {role: route["body"] for role, route in routes.items()}
-    bodies["select"] = {"anyOf": [{"$ref": walk.SCHEMAS + name} for name in _REQUESTS[:2]]}
+    bodies = {}
+    if "outcomes" in routes:  # Its body need not be a named schema.
+        body = routes["outcomes"]["body"]
+        bodies["outcomes.body"] = {} if body is None else body
     replies = [*_REPLIES, *(model for _, _, model in _ROLES.values())]
-    schemas = document["components"]["schemas"] | {f"{k}.body": v for k, v in bodies.items()}
+    schemas = document["components"]["schemas"] | bodies
     whole = document | {"components": {"schemas": schemas}}
     return {
         "server": next(iter(document["servers"]), ""),
         "routes": {role: [route["method"], route["path"]] for role, route in routes.items()},
-        "request": _side(
-            force_open(whole, request_enums=True)[0], [*_REQUESTS, *(f"{k}.body" for k in bodies)]
-        ),
+        "request": _side(force_open(whole, request_enums=True)[0], [*_REQUESTS, *bodies]),
         "reply": _side(force_open(whole)[0], replies),
     }
 

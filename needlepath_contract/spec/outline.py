@@ -69,10 +69,9 @@ class Outline:
         return shape if plain or given["in"] == "query" else {"type": "string"}
 
     def _message(self, given: Json, hint: str) -> Json:
-        bodies = [v["schema"] for k, v in given.get("content", {}).items() if "json" in k]
-        content = (
-            {"application/json": {"schema": self._shape(bodies[0], hint, ())}} if bodies else {}
-        )
+        content = {}
+        if (body := walk.json_body(given)) is not None:
+            content["application/json"] = {"schema": self._shape(body, hint, ())}
         return {"description": "", "required": bool(given.get("required")), "content": content}
 
     def _shape(self, schema: Any, hint: str, inlining: tuple[str, ...]) -> Json:

@@ -57,6 +57,12 @@ def descend(schema: Any, pointer: str = "#", tests: bool = False) -> Iterator[tu
             yield from descend(inner, child(pointer, key, index), tests)
 
 
+def json_body(message: Json) -> Any:
+    """The schema of a request's or a reply's JSON body, or None if it has none."""
+    bodies = (v["schema"] for media, v in message.get("content", {}).items() if "json" in media)
+    return next(bodies, None)
+
+
 def operations(document: Json) -> Iterator[tuple[str, str, Json]]:
     for path, item in document["paths"].items():
         for method, operation in item.items():

@@ -80,8 +80,6 @@ def _also(reply: Json, ids: list[str]) -> Json:
     }
 
 
-_FAILED = {"selection_error": "RuntimeError: staged", "fallback_used": True}
-
 FAULTS: dict[str, Callable[[Answer], None]] = {
     **dict.fromkeys(WAIVERS, lambda a: None),
     "body/json-object": _replace(_selecting(lambda q: "text" in q), 200, []),
@@ -101,7 +99,9 @@ FAULTS: dict[str, Callable[[Answer], None]] = {
     "outcome/escalated-is-empty": _on("escalated", {"rendered_context": "(escalated)"}),
     "outcome/stand-down-saves-nothing": _on("stood_down", lambda r, q: _after(r, 0)),
     "fallback/on-stand-down": _on("stood_down", {"fallback_used": False}),
-    "fallback/on-error": _on("engaged", _FAILED | {"fallback_used": False}),
+    "fallback/on-error": _on(
+        "engaged", {"selection_error": "RuntimeError: staged", "fallback_used": False}
+    ),
     "fallback/keeps-the-tokens": _on("engaged", {"fallback_used": True}),
     "fallback/usable-context": _on("stood_down", {"rendered_context": ""}),
     "fallback/reason-only-when-aside": _metrics("engaged", {"engine_fallback_reason": "none"}),

@@ -1,6 +1,7 @@
 """Which records come back, and how they are rendered."""
 
 import re
+from collections.abc import Container
 
 from needlepath_contract.contract.choice import is_blank
 from needlepath_contract.contract.clauses.base import is_screened, must, should
@@ -14,6 +15,10 @@ _words = re.compile(r"\w+").findall
 
 def _ids(x: Exchange) -> list[str]:
     return [item["record_id"] for item in x.reply["selected"]]
+
+
+def _mostly_in(source: Container[str], words: list[str]) -> bool:
+    return sum(word in source for word in words) * 4 >= len(words) * 3
 
 
 def _autochunk(x: Exchange) -> bool | None:
@@ -153,8 +158,6 @@ def _(x: Exchange) -> Verdict:
     "selection $.selected request.task",
 )
 def _(x: Exchange) -> Verdict:
-    if not x.request["task"].get("required_record_ids"):
-        return None
     if (missing := x.missing_required_ids()) is None:
         return None
     return not missing or Miss("$.selected", "every required record", f"{missing} missing")
@@ -249,7 +252,7 @@ def _(x: Exchange) -> Verdict:
         present = set(_words(rendered))
         for later, item in enumerate(x.reply["selected"][index:], index):
             words = [w for w in _words(item.get("excerpt") or "") if w.isascii()]
-            if sum(word in present for word in words) * 4 < len(words) * 3:
+            if not _mostly_in(present, words):
                 return Miss("$.rendered_context", f"the excerpt of selected[{later}]", "other text")
         break
     return verdict
@@ -283,7 +286,7 @@ def _(x: Exchange) -> Verdict:
     for index, item in enumerate(x.reply["selected"]):
         source, words = sources.get(item["record_id"]), _words(item.get("excerpt", ""))
         if source and words and item.get("excerpt_format", "plain") in _PLAIN_FORMATS:
-            if sum(word in source for word in words) * 4 < len(words) * 3:
+            if not _mostly_in(source, words):
                 return Miss(f"$.selected[{index}].excerpt", "words of its record", "other text")
             verdict = True
     return verdict

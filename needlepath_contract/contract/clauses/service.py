@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from needlepath_contract.contract.clauses.base import must, should
-from needlepath_contract.contract.exchange import Exchange
+from needlepath_contract.contract.exchange import Exchange, error_code
 from needlepath_contract.contract.table import Check, Miss, Verdict
 
 _Level = Callable[[str, str, str], Callable[[Check], Check]]
@@ -78,8 +78,7 @@ def _(x: Exchange) -> Verdict:
         return None
     if x.status != 400:
         return Miss("status", 400, x.status)
-    coded = isinstance(x.raw, dict) and isinstance(x.raw.get("error"), str)
-    return coded or Miss("$.error", "an error code", "none")
+    return error_code(x.raw) is not None or Miss("$.error", "an error code", "none")
 
 
 def _route(id: str, text: str, status: str | None) -> None:
