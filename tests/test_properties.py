@@ -2,21 +2,25 @@
 
 import copy
 import json
+import math
 import pickle
+from decimal import Decimal
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from needlepath_contract import ContractError, RequestTooLargeError, check_response
+from needlepath_contract import ContractError, Record, RequestTooLargeError, check_response
 from needlepath_contract.contract.check import RESPONSE
 from needlepath_contract.contract.clauses import CLAUSES
 from needlepath_contract.contract.encoding import encode
 from needlepath_contract.contract.exchange import Exchange
+from needlepath_contract.contract.request import add_context, plain
 from needlepath_contract.contract.shape import explainer, shape
 from needlepath_contract.needle import check_completion
 from needlepath_contract.standin import engine
 from needlepath_contract.standin.lexical import tokens
 from needlepath_generated.models import ContextResponse
+from needlepath_generated.types import UNSET
 from tests.support import ORIGINAL, REQUEST, reply
 
 SCALARS = (
@@ -135,6 +139,17 @@ def test_the_size_limit_is_exact(texts, slack):
         assert slack < 0
     else:
         assert slack >= 0 and json.loads(sent) == body
+
+
+ODD = st.sampled_from([math.nan, math.inf, (1,), Decimal(1), UNSET])
+
+
+@given(st.lists(st.recursive(SCALARS | ODD, st.lists) | VALUES, max_size=3), st.booleans())
+def test_the_quick_copy_of_records_equals_the_slow_one(values, as_models):
+    make, body = Record if as_models else dict, {}
+    records = [make(text="t", attributes={"k": value}, importance=0.5) for value in values]
+    add_context(body, records, None)
+    assert repr(body["records"]) == repr(plain(records))
 
 
 WORDS = st.lists(st.sampled_from(["invoice", "total", "soup", ".", "\n", "\u8acb\u6c42", "x" * 90]))

@@ -84,7 +84,7 @@ def add_context(body: Json, records: Any, text: Any) -> None:
     if isinstance(records, Iterable) and not isinstance(records, (str, bytes, Mapping)):
         listed = list(records)
         try:
-            body["records"] = _flat_copies(listed) or plain(listed)
+            body["records"] = _plain_records(listed)
         except InvalidRequestError as error:
             body["records"] = list(map(_text_only, listed))
             raise InvalidRequestError(f"records: {error}") from None
@@ -95,18 +95,31 @@ def add_context(body: Json, records: Any, text: Any) -> None:
         raise InvalidRequestError(f"give exactly one of records and text, not {given}")
 
 
-def _flat_copies(records: list[Any]) -> list[Json] | None:
-    """The usual case of `plain`, without a Python call per record: one class, and only scalars."""
+def _plain_records(records: list[Any]) -> Any:
+    """`plain(records)`, without a call for each value when they are of one class and plain."""
     kinds = set(map(type, records))
     if kinds != {Record} and kinds != {dict}:
-        return None
+        return plain(records)
     copy: Callable[[Any], Json] = Record.to_dict if Record in kinds else dict.copy
     try:
         copies = list(map(copy, records))
     except (AttributeError, TypeError):
-        return None
-    values = chain.from_iterable(map(dict.values, copies))
-    return copies if _only_scalars(map(type, values)) else None
+        return plain(records)
+    return copies if _are_plain([*chain.from_iterable(map(dict.values, copies))]) else plain(copies)
+
+
+def _are_plain(values: list[Any]) -> bool:
+    """Whether `plain` would only copy these. It looks a few levels down, so a cycle is a no."""
+    for _ in range(3):
+        if _only_scalars(kinds := set(map(type, values))):
+            return True
+        if not _only_scalars(kinds - {float, list, dict}):
+            return False
+        if not all(map(math.isfinite, [value for value in values if type(value) is float])):
+            return False
+        inside = (v if type(v) is list else v.values() for v in values if type(v) in (list, dict))
+        values = [*chain.from_iterable(inside)]
+    return not values
 
 
 def _text_only(record: Any) -> Any:

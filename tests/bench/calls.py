@@ -36,9 +36,7 @@ class Workload:
     reply: tuple = (40, 200)  # The most records selected, and the characters of each.
 
     def __post_init__(self):
-        self.form = {"models": self._models, "mappings": self._mappings, "text": self._text}[
-            self.form
-        ]
+        self.form = getattr(self, f"_{self.form}")
 
     def _models(self, model):
         return {
@@ -51,6 +49,9 @@ class Workload:
     def _mappings(self, model):
         make = dict if model is Record else model  # The vendor's SDK takes only its own class.
         return {"records": [make(**record) for record in self.records]}
+
+    def _tagged(self, model):
+        return {"records": [model(**r, importance=0.5, tags=["a", "b"]) for r in self.records]}
 
     def _text(self, model):
         return {"text": self.text}
@@ -87,6 +88,7 @@ WORKLOADS = [
     Workload("sync, text shape, 1 MB", 2, 180, 1_000_000, form="text"),
     Workload("sync, mappings, 300 KB", 2, 180, 300_000, form="mappings"),
     Workload("sync, 10,000 tiny records", 2, 10_000, 900_000),
+    Workload("sync, 10,000 tiny records with tags", 2, 10_000, 900_000, form="tagged"),
     Workload("sync, 3 MB, and a 1.5 MB reply", 2, 1900, 3_000_000, reply=(500, 1500)),
     Workload("sync, 300 KB, plain HTTP", 2, 180, 300_000, secure=False),
 ]
