@@ -74,6 +74,30 @@ def test_fork_after_use(connect, peer):
     assert [child.exitcode for child in children] == [0, 0, 0]
 
 
+def test_the_timeout_covers_waiting_for_a_connection(connect, peer, monkeypatch):
+    for module in ("pool", "awaiting"):
+        monkeypatch.setattr(f"needlepath_contract.wire.{module}.MAX_CONNECTIONS", 1)
+    arrived, release = threading.Event(), threading.Event()
+    server = peer(lambda seen: arrived.set() or (release.wait(60) and answer()(seen)))
+    client = connect(server, timeout=60)
+
+    def start(**options):
+        if connect.is_async:
+            return asyncio.create_task(client.client.try_select(**CALL, **options))
+        return asyncio.create_task(asyncio.to_thread(client.try_select, **CALL, **options))
+
+    async def run():
+        holding = start()
+        await asyncio.to_thread(arrived.wait, 60)
+        waiting = await start(timeout=0.3)
+        release.set()
+        return waiting, await holding
+
+    waiting, holding = asyncio.run(run())
+    assert (waiting.context, type(waiting.error)) == (ORIGINAL, np.RequestTimeoutError)
+    assert holding.context == SELECTED and len(server.seen) == 1
+
+
 def test_a_second_event_loop(peer, caplog):
     client = make(np.AsyncClient, peer())
     assert [asyncio.run(client.select(**CALL)).context for _ in range(3)] == [SELECTED] * 3
@@ -98,22 +122,23 @@ def test_a_thousand_calls_at_once_after_thousands_of_cancellations(peer):
 
 
 @pytest.mark.parametrize("call", ["Client().try_select({})", "run(AsyncClient().try_select({}))"])
-def test_ctrl_c_ends_try_select(peer, call):
+def test_ctrl_c_ends_try_select(peer, stack, call):
     arrived = threading.Event()
     server = peer(lambda seen: arrived.set() or [])
     program = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "from asyncio import run; from needlepath_contract import *\n"
-    ) + call.format("text='x', task='x', budget=1, timeout=30")
+    ) + call.format("text='x', task='x', budget=1, timeout=600")
     settings = {"API_KEY": KEY, "BASE_URL": server.url, "OPERATING_POINT": LABEL}
     environment = os.environ | {f"NEEDLEPATH_{name}": value for name, value in settings.items()}
-    with subprocess.Popen(
+    child = subprocess.Popen(
         [sys.executable, "-c", program], env=environment, stderr=subprocess.PIPE
-    ) as child:
-        assert arrived.wait(60)
-        time.sleep(0.2)  # asyncio can overlook a signal that lands just as it starts to wait.
-        child.send_signal(signal.SIGINT)
-        assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
+    )
+    stack.callback(child.kill)
+    assert arrived.wait(60)
+    time.sleep(0.2)  # asyncio can overlook a signal that lands just as it starts to wait.
+    child.send_signal(signal.SIGINT)
+    assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
 
 
 @pytest.mark.parametrize(

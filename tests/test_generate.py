@@ -254,6 +254,8 @@ assert main(["conformance", "--local", "--only", "echo,auth,fields"]) == 0
         ({"ContextRecord": {"type": "string"}}, "ContextRecord"),
         ({f"{REPLY} usage": ref("Gone")}, "ContextResponse/properties/usage"),
         ({f"{REPLY} outcome pattern": "("}, "ContextResponse/properties/outcome"),
+        # The generator only warns of this, and leaves the route out.
+        ({"# paths /v1/{org}": {"get": {"responses": {"204": {}}}}}, "/v1/{org}"),
     ],
 )
 def test_an_error_leaves_the_bindings_alone(generate, root, changes, words):

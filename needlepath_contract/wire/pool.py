@@ -49,10 +49,11 @@ def within(deadline: float, work: Callable[[], T]) -> T:
 
 
 def _take(source: "queue.SimpleQueue[T]", deadline: float) -> T:
-    try:
-        return source.get(timeout=time_left(deadline))
-    except queue.Empty:
-        raise TimeoutError from None
+    while True:
+        try:
+            return source.get(timeout=min(time_left(deadline), _LONGEST_WAIT))
+        except queue.Empty:
+            continue
 
 
 class Pool(httpx.BaseTransport):

@@ -89,7 +89,8 @@ def _(x: Exchange) -> Verdict:
     budget, after = x.request["budget"], x.reply["tokens_after"]
     limit = budget["max_context_tokens"]
     if ladder := _ladder(budget):
-        limit = min(x.reply.get("budget_tokens") or after, max(limit, *ladder))
+        reported = x.reply.get("budget_tokens", int(after))
+        limit = min(reported, max(limit, *ladder))
     if after <= limit:
         return True
     if x.request["task"].get("required_record_ids") or is_screened(x):
