@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from needlepath_contract._version import __version__
 from needlepath_contract.errors import (
     AuthenticationError,
     BadRequestError,
@@ -10,6 +11,7 @@ from needlepath_contract.errors import (
     ContractError,
     InvalidRequestError,
     NeedlepathError,
+    ProxyError,
     QuotaError,
     RateLimitError,
     RequestTimeoutError,
@@ -20,29 +22,28 @@ from needlepath_contract.errors import (
     TransportError,
     Violation,
 )
-from needlepath_contract.version import __version__
 
 # These load on first use, so that the generator can run while generated/ is missing or broken.
 _LAZY = {
-    "AsyncClient": "client.awaiting",
-    "Client": "client.blocking",
-    "Budget": "contract.request",
-    "Record": "contract.request",
-    "Task": "contract.request",
-    "Outcome": "contract.outcome",
-    "Reason": "contract.choice",
-    "Selection": "contract.selection",
-    "check_response": "contract.check",
+    "AsyncClient": "_client.async_",
+    "Client": "_client.sync",
+    "Budget": "_contract.request",
+    "Record": "_contract.request",
+    "Task": "_contract.request",
+    "Outcome": "_contract.outcome",
+    "Reason": "_contract.choice",
+    "Selection": "_contract.selection",
+    "check_response": "_contract.check",
 }
 
 if TYPE_CHECKING:
-    from needlepath_contract.client.awaiting import AsyncClient
-    from needlepath_contract.client.blocking import Client
-    from needlepath_contract.contract.check import check_response
-    from needlepath_contract.contract.choice import Reason
-    from needlepath_contract.contract.outcome import Outcome
-    from needlepath_contract.contract.request import Budget, Record, Task
-    from needlepath_contract.contract.selection import Selection
+    from needlepath_contract._client.async_ import AsyncClient
+    from needlepath_contract._client.sync import Client
+    from needlepath_contract._contract.check import check_response
+    from needlepath_contract._contract.choice import Reason
+    from needlepath_contract._contract.outcome import Outcome
+    from needlepath_contract._contract.request import Budget, Record, Task
+    from needlepath_contract._contract.selection import Selection
 else:
 
     def __getattr__(name: str) -> object:
@@ -66,6 +67,7 @@ __all__ = [
     "InvalidRequestError",
     "NeedlepathError",
     "Outcome",
+    "ProxyError",
     "QuotaError",
     "RateLimitError",
     "Reason",

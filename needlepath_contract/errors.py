@@ -50,6 +50,10 @@ class TransportError(NeedlepathError):
     """No complete HTTP reply arrived."""
 
 
+class ProxyError(TransportError):
+    """The proxy refused to carry the request, as with HTTP 407. Another try would fare the same."""
+
+
 class ResponseTooLargeError(NeedlepathError):
     """The reply was over the size cap, and was dropped."""
 

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from needlepath_contract.client.awaiting import AsyncClient
-from needlepath_contract.client.blocking import Client
-from needlepath_contract.standin.engine import DEFAULT_LABEL
-from needlepath_contract.standin.script import Script
-from needlepath_contract.standin.server import DEFAULT_KEY, Server, check_fault
-from needlepath_contract.standin.service import Received
+from needlepath_contract._client.async_ import AsyncClient
+from needlepath_contract._client.sync import Client
+from needlepath_contract._standin.engine import DEFAULT_LABEL
+from needlepath_contract._standin.script import Script
+from needlepath_contract._standin.server import DEFAULT_KEY, Server, check_fault
+from needlepath_contract._standin.service import Received
 
 __all__ = ["Received", "StandIn"]
 

@@ -1,7 +1,7 @@
 """Writes docs/clauses.md from the clause tables."""
 
-from needlepath_contract.contract.clauses import CLAUSES
-from needlepath_contract.needle import rules
+from needlepath_contract._contract.clauses import CLAUSES
+from needlepath_contract.needle import _rules as rules
 from tests.support import ROOT
 
 PAGE = ROOT / "docs/clauses.md"

@@ -9,8 +9,8 @@ import trustme
 from hypothesis import HealthCheck, settings
 
 from needlepath_contract import AsyncClient, Client
-from needlepath_contract.cli import main
-from needlepath_contract.contract import alarms
+from needlepath_contract._cli import main
+from needlepath_contract._contract import alarms
 from needlepath_contract.testing import StandIn
 from tests.support import KEY, LABEL, Peer
 

@@ -3,7 +3,7 @@
 import functools
 import json
 
-from needlepath_contract.spec.load import Source
+from needlepath_contract._spec.load import Source
 from tests.support import ROOT
 
 

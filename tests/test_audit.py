@@ -109,7 +109,7 @@ def test_a_missing_file_and_a_report_that_would_overwrite_an_input(command, tmp_
 
 
 def test_standard_input():
-    command = [sys.executable, "-m", "needlepath_contract.cli", "check", "-"]
+    command = [sys.executable, "-m", "needlepath_contract", "check", "-"]
     done = subprocess.run(command, input=json.dumps(BAD), capture_output=True, text=True)
     assert done.returncode == 1 and "FAILED echo/exact" in done.stdout
 

@@ -75,8 +75,8 @@ def test_fork_after_use(connect, peer):
 
 
 def test_the_timeout_covers_waiting_for_a_connection(connect, peer, monkeypatch):
-    for module in ("pool", "awaiting"):
-        monkeypatch.setattr(f"needlepath_contract.wire.{module}.MAX_CONNECTIONS", 1)
+    for module in ("pool", "async_"):
+        monkeypatch.setattr(f"needlepath_contract._http.{module}.MAX_CONNECTIONS", 1)
     arrived, release = threading.Event(), threading.Event()
     server = peer(lambda seen: arrived.set() or (release.wait(60) and answer()(seen)))
     client = connect(server, timeout=60)

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from needlepath_contract.contract.clauses import CLAUSES
-from needlepath_contract.standin.faults import FAULTS
-from needlepath_contract.standin.service import Received, Service
+from needlepath_contract._contract.clauses import CLAUSES
+from needlepath_contract._standin.faults import FAULTS
+from needlepath_contract._standin.service import Received, Service
 from needlepath_contract.testing import StandIn
 from tests.support import KEY, LABEL, ROOT, http, reply
 

@@ -13,7 +13,7 @@ import pydantic
 import pytest
 from openapi_spec_validator import validate
 
-from needlepath_contract.spec.load import Source
+from needlepath_contract._spec.load import Source
 from tests.specs import edited, ref
 from tests.support import ROOT
 
@@ -234,7 +234,7 @@ def test_a_fastapi_export(generate, root):
     assert done.status == 0, done.err
     assert "SelectedRecord: additionalProperties" in done.out
     program = """
-from needlepath_contract.cli import main
+from needlepath_contract._cli import main
 body = reply(outcome="novel", x=1, selected=[dict(record_id="a", span=[0, 1], x=1)])
 assert check_response(body, REQUEST).response.to_dict() == body
 with pytest.raises(ContractError, match="echo/exact"):
@@ -272,6 +272,6 @@ def test_the_bytes_are_the_same_from_nothing_and_anywhere(root):
     spec = root / "openapi/needlepath.yaml"
     spec.write_text(spec.read_text(), "utf-8-sig", newline="\r\n")
     environment = os.environ | {"PYTHONPATH": str(root / "generated"), "PYTHONHASHSEED": "7"}
-    command = [sys.executable, "-m", "needlepath_contract.cli", "spec", "generate"]
+    command = [sys.executable, "-m", "needlepath_contract", "spec", "generate"]
     subprocess.run(command, cwd=root, env=environment, check=True)
     assert contents(root / "generated") == contents(ROOT / "generated")

@@ -11,7 +11,7 @@ import pytest
 
 from needlepath_contract import ConfigurationError, ContractError
 from needlepath_contract.needle import check_completion
-from needlepath_contract.needle.tools import _compile
+from needlepath_contract.needle._tools import _compile
 from tests.support import PRIVATE, ROOT
 
 CALL = {"name": "set_fan", "arguments": {"room": "attic", "speed": 2}}

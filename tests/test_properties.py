@@ -10,15 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from needlepath_contract import ContractError, Record, RequestTooLargeError, check_response
-from needlepath_contract.contract.check import RESPONSE
-from needlepath_contract.contract.clauses import CLAUSES
-from needlepath_contract.contract.encoding import encode
-from needlepath_contract.contract.exchange import Exchange
-from needlepath_contract.contract.request import add_context, plain
-from needlepath_contract.contract.shape import explainer, shape
+from needlepath_contract._contract.check import RESPONSE
+from needlepath_contract._contract.clauses import CLAUSES
+from needlepath_contract._contract.encoding import encode
+from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.request import add_context, plain
+from needlepath_contract._contract.schema import explainer, shape
+from needlepath_contract._standin import engine
+from needlepath_contract._standin.lexical import tokens
 from needlepath_contract.needle import check_completion
-from needlepath_contract.standin import engine
-from needlepath_contract.standin.lexical import tokens
 from needlepath_generated.models import ContextResponse
 from needlepath_generated.types import UNSET
 from tests.support import ORIGINAL, REQUEST, reply

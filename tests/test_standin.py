@@ -127,7 +127,7 @@ def test_the_vendors_sdk_works_unchanged(standin):
 
 
 def test_the_select_command(command, tmp_path):
-    files = sorted(ROOT.glob("needlepath_contract/wire/*.py"))
+    files = sorted(ROOT.glob("needlepath_contract/_http/*.py"))
     done = command("select", "--local", "--task", "Retry-After header", "--budget", 150, *files)
     assert done.status == 0 and "retry-after" in done.out and "saved" in done.err
     outputs = set()
@@ -140,7 +140,7 @@ def test_the_select_command(command, tmp_path):
 
 def test_the_serve_command(command, monkeypatch):
     arguments = ["serve", "--port", "0", "--api-key", KEY, "--fault", "echo/exact"]
-    program = [sys.executable, "-m", "needlepath_contract.cli", *arguments]
+    program = [sys.executable, "-m", "needlepath_contract", *arguments]
     with subprocess.Popen(program, stdout=subprocess.PIPE, text=True) as server:
         banner = server.stdout.readline()
         monkeypatch.setenv("NEEDLEPATH_API_KEY", KEY)

@@ -12,14 +12,14 @@ import tracemalloc
 from pathlib import Path
 
 from needlepath_contract import Client
-from needlepath_contract.standin import engine
+from needlepath_contract._standin import engine
 from tests.bench import inputs
 from tests.bench.calls import KEY, Workload, interleave, repeat
 
-_COMMAND = ("-m", "needlepath_contract.cli")
+_COMMAND = ("-m", "needlepath_contract")
 _BARE_LOOP = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 _PEAK = """import re, sys
-from needlepath_contract.cli import main
+from needlepath_contract._cli import main
 main(sys.argv[1:])
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
 

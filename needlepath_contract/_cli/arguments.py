@@ -1,0 +1,97 @@
+"""The commands and their options."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+from typing import Any
+
+from needlepath_contract._version import __version__
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError("expected a whole number above 0")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) <= 3600:
+        raise ArgumentTypeError("expected seconds above 0 and at most 3600")
+    return float(text)
+
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(
+        prog="needlepath-contract",
+        description="An independent conformance suite and toolbox for the Needlepath API.",
+        epilog="Exit status: 0 all is well, 1 something was found, 2 the job could not be done.",
+    )
+    root.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = root.add_subparsers(required=True, metavar="COMMAND")
+
+    live = _command(commands, "conformance", "suite:conformance", "run the suite against a server")
+    _target_options(live)
+    _report_options(live)
+    add = live.add_argument
+    add("--dry-run", action="store_true", help="show the probes and their cost; send nothing")
+    add("--max-requests", type=positive, metavar="N", help="send at most N, retries included")
+    add("--probe-key-in-url", action="store_true", help="also try the real key in a URL")
+    add("--probe-oversize", action="store_true", help="also send a body over 6 MB")
+    add("--fault", action="append", default=[], metavar="CLAUSE", help="with --local: break this")
+
+    check = _command(commands, "check", "suite:check", "audit recorded traffic offline")
+    add = check.add_argument
+    add("files", nargs="+", metavar="FILE", help="JSON, JSON Lines or HAR; - is standard input")
+    add("--contract", choices=["needlepath", "needle"], default="needlepath")
+    add("--tools", metavar="FILE", help="with --contract needle: a JSON array of tool schemas")
+    _report_options(check)
+
+    select = _command(commands, "select", "trial:select", "try a selection on files")
+    add = select.add_argument
+    add("files", nargs="+", metavar="FILE", help="one record each; - is standard input")
+    add("--task", required=True, metavar="TEXT", help="what the context is for")
+    add("--budget", required=True, type=positive, metavar="N", help="the most tokens to keep")
+    _target_options(select)
+
+    add = _command(commands, "serve", "trial:serve", "run the stand-in on loopback").add_argument
+    add("--port", type=int, default=8787, metavar="N", help="0 picks a free one (default: 8787)")
+    add("--api-key", metavar="KEY", help="the key to accept (default: np_test_standin)")
+    add("--fault", action="append", default=[], metavar="CLAUSE", help="break this clause")
+
+    specs = commands.add_parser("spec", help="compare specs, or rebuild the bindings")
+    inner = specs.add_subparsers(required=True, metavar="COMMAND")
+    add = _command(
+        inner, "diff", "spec:diff", "list changes; exit 1 if any breaks a client"
+    ).add_argument
+    add("old", type=Path, metavar="OLD")
+    add("new", type=Path, metavar="NEW")
+    add("--format", choices=["text", "markdown", "json"], default="text")
+    add = _command(
+        inner, "generate", "spec:generate", "rebuild generated/ from openapi/"
+    ).add_argument
+    add("--root", type=Path, default=Path(), metavar="DIR", help="the checkout (default: here)")
+    add("--check", action="store_true", help="change nothing; exit 1 if generated/ is stale")
+    return root
+
+
+def _command(commands: Any, name: str, run: str, summary: str) -> ArgumentParser:
+    command: ArgumentParser = commands.add_parser(name, help=summary, description=summary)
+    command.set_defaults(run=run)
+    return command
+
+
+def _target_options(command: ArgumentParser) -> None:
+    where = command.add_mutually_exclusive_group()
+    where.add_argument("--base-url", metavar="URL", help="default: NEEDLEPATH_BASE_URL")
+    where.add_argument("--local", action="store_true", help="use the embedded stand-in")
+    add = command.add_argument
+    add("--operating-point", metavar="LABEL", help="default: NEEDLEPATH_OPERATING_POINT")
+    add("--timeout", type=seconds, default=30.0, metavar="S", help="for each call (default: 30)")
+
+
+def _report_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--strict", action="store_true", help="fail on SHOULD clauses too")
+    add("--only", action="append", default=[], metavar="CLAUSE", help="an id, group or glob")
+    add("--known-failures", type=Path, metavar="F", help="clauses that may fail, one to a line")
+    for name in ("json", "junit", "html"):
+        add(f"--{name}", type=Path, metavar="F", help="also write this report")

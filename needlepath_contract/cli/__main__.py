@@ -1,5 +1,0 @@
-import sys
-
-from needlepath_contract.cli import main
-
-sys.exit(main())
