@@ -384,7 +384,9 @@ components:
         request_id_sanitized:
           {type: boolean, description: The service shortened its own copy of an unusual request_id.}
         security_action:
-          {type: string, x-extensible-enum: [quarantine], description: What screening did to the text.}
+          type: string
+          description: What screening did to the text.
+          x-extensible-enum: [quarantine, block, keep]
 
     Usage:
       description: The billing receipt.

@@ -12,12 +12,13 @@ from openapi_python_client.parser.openapi import GeneratorData
 from openapi_python_client.schema.untrusted_string import UntrustedString
 
 from needlepath_contract._spec import templates
+from needlepath_contract._spec.keywords import keywords_module
 from needlepath_contract._spec.load import Json
 from needlepath_contract._spec.outline import TAKEN, Outline
 from needlepath_contract.errors import UnusableInputError
 
 
-def write_bindings(document: Json, target: Path, scratch: Path) -> None:
+def write_bindings(document: Json, routes: Json, target: Path, scratch: Path) -> None:
     settings = ConfigFile(post_hooks=[], literal_enums=True, package_name_override=target.name)
     config = Config.from_sources(settings, MetaType.NONE, scratch, "utf-8", True, target)
     with (
@@ -25,6 +26,7 @@ def write_bindings(document: Json, target: Path, scratch: Path) -> None:
         contextlib.redirect_stdout(io.StringIO()),
     ):
         outline = Outline(document)
+        keywords = keywords_module(document, routes, outline)
         # Without this, the parser's messages give an object's address in place of a name.
         with mock.patch.object(UntrustedString, "__str__", UntrustedString.get_untrusted_value):
             data = GeneratorData.from_dict(outline.document, config=config)
@@ -40,3 +42,4 @@ def write_bindings(document: Json, target: Path, scratch: Path) -> None:
     if problems:
         lines = (" ".join(f"{p.header} {p.detail or ''}".split()) for p in problems)
         raise UnusableInputError("openapi-python-client gave up:\n  " + "\n  ".join(lines))
+    (target / "keywords.py").write_text(keywords, "utf-8")

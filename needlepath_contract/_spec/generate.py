@@ -24,7 +24,8 @@ _IMPORT_EVERYTHING = f"""
 import pkgutil, {PACKAGE} as package
 for module in pkgutil.walk_packages(package.__path__, "{PACKAGE}."):
     __import__(module.name)
-import needlepath_contract._client.sync, needlepath_contract.needle
+from needlepath_contract import Client
+import needlepath_contract.needle
 """
 
 
@@ -60,7 +61,8 @@ def _build(specs: dict[str, Json], built: Path) -> list[str]:
         raise UnusableInputError(f"both specs define a schema named {min(both)}: rename one")
     document = json.loads(json.dumps(specs["needlepath"]))
     document["components"]["schemas"] |= schemas
-    runtime = bundle(document, find_routes(document))
+    routes = find_routes(document)
+    runtime = bundle(document, routes)
     for side in ("request", "reply"):
         for name in runtime[side]:
             try:
@@ -73,7 +75,7 @@ def _build(specs: dict[str, Json], built: Path) -> list[str]:
                 raise UnusableInputError(f"#/components/schemas/{where}: {problem}") from None
 
     opened, openings = force_open(document)
-    write_bindings(opened, built, built.parent)
+    write_bindings(opened, find_routes(opened), built, built.parent)
     (built / "py.typed").touch()
     for name, data in (("schema.json", runtime), ("source.json", specs)):
         (built / name).write_bytes(json.dumps(data, indent=1).encode() + b"\n")

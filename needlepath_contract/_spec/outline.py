@@ -46,6 +46,9 @@ class Outline:
             "components": {"schemas": self._classes},
         }
 
+    def shape(self, schema: Any, hint: str) -> Json:
+        return self._shape(schema, hint, ())
+
     def _operation(self, given: Json, route: str) -> Json:
         # With `security`, the generator would accept only AuthenticatedClient.
         result: Json = {

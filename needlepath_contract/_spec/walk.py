@@ -32,6 +32,16 @@ def ref_name(schema: Any) -> str:
     return str(schema.get("$ref", "")).removeprefix(SCHEMAS) if isinstance(schema, dict) else ""
 
 
+def reference(name: str) -> Json:
+    return {"$ref": SCHEMAS + name}
+
+
+def is_marked(document: Json, schema: Any, flag: str) -> bool:
+    """Whether a field is `readOnly` or `writeOnly`, which it may say beside its `$ref`."""
+    places = (schema, deref(document, schema))
+    return any(isinstance(place, dict) and place.get(flag) is True for place in places)
+
+
 def deref(document: Json, schema: Any) -> Any:
     name = ref_name(schema)
     return document["components"]["schemas"][name] if name else schema
