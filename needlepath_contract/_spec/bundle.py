@@ -21,7 +21,7 @@ _ROLES = {
     "health": ("getHealth", "/health", "HealthResponse"),
     "operating_points": ("listOperatingPoints", "/operating-points", "OperatingPointsResponse"),
 }
-_NOT_AT_RUN_TIME = ("title", "description", "example", "default", "format", "deprecated")
+_NOT_AT_RUN_TIME = ("title", "description", "example", "default", "deprecated")
 
 
 def find_routes(document: Json) -> Json:
@@ -73,6 +73,13 @@ def _side(document: Json, roots: list[str]) -> Json:
     schemas = {name: document["components"]["schemas"][name] for name in sorted(names)}
     for root in schemas.values():
         for _, schema in walk.descend(root, tests=True):
+            examples = [schema["example"]] if "example" in schema else []
+            if isinstance(listed := schema.pop("examples", None), list):
+                examples += listed
+            if "default" in schema:
+                examples.append(schema["default"])
+            if examples:
+                schema["examples"] = examples
             for key in _NOT_AT_RUN_TIME:
                 schema.pop(key, None)
             if name := walk.ref_name(schema):
