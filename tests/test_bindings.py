@@ -1,0 +1,89 @@
+"""The generated routes, on a client's URL, key, connections, caps and deadline."""
+
+import asyncio
+import gzip
+import json
+import time
+
+import httpx
+import pytest
+
+from needlepath_contract import ResponseTooLargeError
+from needlepath_contract._http.async_ import AsyncSender
+from needlepath_contract._http.bindings import make_bindings
+from needlepath_contract._http.sync import SyncSender
+from needlepath_contract._http.target import Target
+from needlepath_generated.api.context import select_context
+from needlepath_generated.api.service import get_health
+from needlepath_generated.models import ContextRequest
+from tests.support import KEY, REQUEST, SELECTED, http
+
+HEALTH = {"status": "ok"}
+
+
+@pytest.fixture(params=[SyncSender, AsyncSender])
+def bind(request):
+    """Gives a function that makes bindings, all of them on one sender."""
+
+    def on(url, timeout=30):
+        target = Target(url, KEY)
+        sender = request.param(target, max_response_bytes=10_000)
+        return lambda: make_bindings(target, sender, timeout)
+
+    return on
+
+
+@pytest.fixture(params=["sync", "asyncio"])
+def call(request):
+    def run(route, bindings, **arguments):
+        if request.param == "sync":
+            return route.sync_detailed(client=bindings, **arguments)
+        return asyncio.run(route.asyncio_detailed(client=bindings, **arguments))
+
+    return run
+
+
+def test_a_route_uses_the_url_and_the_key(bind, call, peer, monkeypatch):
+    server, proxy = peer(), peer()
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    monkeypatch.setenv("NO_PROXY", "")
+    bindings = bind(f"{server.url}/staging/")()
+
+    response = call(select_context, bindings, body=ContextRequest.from_dict(REQUEST))
+
+    assert response.parsed.rendered_context == SELECTED
+    assert server.seen[0].line == "POST /staging/v1/context/select HTTP/1.1"
+    assert server.seen[0].headers["authorization"] == f"Bearer {KEY}"
+    assert not proxy.sockets
+    assert KEY not in repr(bindings)
+
+
+def test_a_packed_reply_is_unpacked_once_and_its_cookie_is_dropped(bind, call, peer):
+    packed = gzip.compress(json.dumps(HEALTH).encode())
+    server = peer(http(200, packed, content_encoding="gzip", set_cookie="a=b", x_odd="\xff"))
+    bindings = bind(server.url)()
+
+    assert [call(get_health, bindings).parsed.status for _ in range(2)] == ["ok", "ok"]
+    assert "cookie" not in server.seen[1].headers
+
+
+def test_the_deadline_covers_the_whole_call(bind, call, peer):
+    def drip(seen):
+        for byte in http(200, HEALTH):
+            time.sleep(0.05)
+            yield bytes([byte])
+
+    with pytest.raises(httpx.TimeoutException):
+        call(get_health, bind(peer(drip).url, timeout=0.3)())
+    with pytest.raises(httpx.TimeoutException):
+        call(get_health, bind(peer(drip).url)().with_timeout(httpx.Timeout(0.3)))
+
+
+def test_failures(bind, call, peer):
+    bindings = bind(peer(http(200, b" " * 10_001), http(503, b"<html>"), None).url)()
+
+    with pytest.raises(ResponseTooLargeError):
+        call(get_health, bindings)
+    assert call(get_health, bindings).status_code == 503
+    with pytest.raises(httpx.TransportError):
+        call(get_health, bindings)
