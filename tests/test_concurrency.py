@@ -75,7 +75,7 @@ def test_fork_after_use(connect, peer):
 
 
 def test_the_timeout_covers_waiting_for_a_connection(connect, peer, monkeypatch):
-    for module in ("pool", "async_"):
+    for module in ("sync", "async_"):
         monkeypatch.setattr(f"needlepath_contract._http.{module}.MAX_CONNECTIONS", 1)
     arrived, release = threading.Event(), threading.Event()
     server = peer(lambda seen: arrived.set() or (release.wait(60) and answer()(seen)))

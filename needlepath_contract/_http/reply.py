@@ -1,25 +1,23 @@
-"""Collect a reply within a size cap, and name a failure without repeating anyone's text."""
+"""A whole reply, and how it is collected within a size cap."""
 
+import contextlib
 import datetime
 import email.utils
-import os
 import re
-import ssl
 import time
 import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import httpx
 
-from needlepath_contract.errors import (
-    NeedlepathError,
-    RequestTimeoutError,
-    ResponseTooLargeError,
-    TransportError,
-)
+from needlepath_contract._http.failures import TIMEOUTS, is_fault
+from needlepath_contract.errors import ResponseTooLargeError, TransportError
 
 MAX_RESPONSE_BYTES = 32 * 1024 * 1024
 _MAX_ERROR_BYTES = 64 * 1024
+# Packing can make a body slightly longer.
+_PACKING_ALLOWANCE = 64 * 1024
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
@@ -35,88 +33,79 @@ class Reply(NamedTuple):
             return float(value)
         try:
             moment = email.utils.parsedate_to_datetime(value)
-            return max(
-                0.0, moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp() - time.time()
-            )
+            moment = moment.replace(tzinfo=moment.tzinfo or datetime.UTC)
+            return max(0.0, moment.timestamp() - time.time())
         except (ValueError, OverflowError):
             return None
 
 
-def time_left(deadline: float) -> float:
-    left = deadline - time.monotonic()
-    if left <= 0:
-        raise TimeoutError
-    return left
+class ReplyBuilder:
+    """Collects the raw chunks of one response.
 
+    It unpacks them itself, because httpx would expand one chunk to many megabytes before anything
+    could count them.
+    """
 
-def limit_time(request: httpx.Request, deadline: float) -> None:
-    """Tell any httpx transport how long it has."""
-    limits = dict.fromkeys(("connect", "read", "write", "pool"), time_left(deadline))
-    request.extensions = {"timeout": limits, "deadline": deadline}
-
-
-class Collector:
-    """Gathers one body. For an error status the status is the news, so a bad body is forgiven."""
-
-    def __init__(self, response: httpx.Response, limit: int) -> None:
+    def __init__(self, response: httpx.Response, max_bytes: int) -> None:
         self._status = response.status_code
         self._headers = {
-            k.decode("latin-1").lower(): v.decode("latin-1") for k, v in response.headers.raw
+            name.decode("latin-1").lower(): value.decode("latin-1")
+            for name, value in response.headers.raw
         }
-        self._limit = limit if self._status < 300 else _MAX_ERROR_BYTES
+        self._is_error = response.status_code >= 300
+        self._max_bytes = _MAX_ERROR_BYTES if self._is_error else max_bytes
+        self._raw_size = 0
         self._size = 0
         self._chunks: list[bytes] = []
+
         encoding = self._headers.get("content-encoding", "").lower()
-        # A caller's transport or hook may have read and decoded the body already.
-        packed = encoding in ("gzip", "x-gzip", "deflate") and not response.is_stream_consumed
-        self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB) if packed else None
-        self._received = 0
+        is_packed = encoding in ("gzip", "x-gzip", "deflate") and not response.is_closed
+        self._unpacker = zlib.decompressobj(_GZIP_OR_ZLIB) if is_packed else None
 
-    def __enter__(self) -> "Collector":
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
-        if self._status >= 300:
-            return isinstance(error, Exception) and not _is_timeout(error)
-        if error is None and self._inflater and not self._inflater.eof:
-            raise TransportError("the compressed reply was cut short")
-        return False
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Wraps the calls to `add`. An error status says enough, so its body may be broken."""
+        try:
+            yield
+            if self._unpacker and self._raw_size and not self._unpacker.eof:
+                raise TransportError("the compressed reply was cut short")
+        except Exception as error:
+            is_broken_body = is_fault(error) and not isinstance(error, TIMEOUTS)
+            if not (self._is_error and is_broken_body):
+                raise
 
     def add(self, chunk: bytes) -> None:
-        self._received += len(chunk)
-        if self._inflater:
-            chunk = self._inflater.decompress(chunk, max(0, self._limit - self._size) + 1)
+        self._raw_size += len(chunk)
+        if self._unpacker:
+            room = self._max_bytes - self._size
+            try:
+                chunk = self._unpacker.decompress(chunk, room + 1)
+            except zlib.error:
+                raise TransportError("the compressed reply cannot be unpacked") from None
+
         self._size += len(chunk)
-        if self._size > self._limit or self._received > self._limit + _MAX_ERROR_BYTES:
-            raise ResponseTooLargeError(f"the reply is over max_response_bytes ({self._limit:,})")
+        if self._size > self._max_bytes or self._raw_size > self._max_bytes + _PACKING_ALLOWANCE:
+            raise ResponseTooLargeError(
+                f"the reply is over max_response_bytes ({self._max_bytes:,})"
+            )
         self._chunks.append(chunk)
 
-    def reply(self) -> Reply:
+    def build(self) -> Reply:
         return Reply(self._status, self._headers, b"".join(self._chunks))
 
 
-def _is_timeout(error: BaseException) -> bool:
-    return isinstance(error, TimeoutError | httpx.TimeoutException)
+def content_already_read(response: httpx.Response) -> bytes:
+    """The unpacked body of a response that a caller's hook or transport has closed."""
+    try:
+        return response.content
+    except httpx.ResponseNotRead:
+        return b""
 
 
-def failure(error: Exception, target: str) -> NeedlepathError:
-    """Our error for a library's. It is unchained, since theirs can quote headers and bodies."""
-    if _is_timeout(error):
-        return RequestTimeoutError(f"{target} did not answer within the timeout")
-    if isinstance(error, ResponseTooLargeError | TransportError):
-        return type(error)(f"{target}: {error}")
-    causes: list[BaseException] = [error]
-    while (inner := causes[-1].__cause__ or causes[-1].__context__) and len(causes) < 10:
-        causes.append(inner)
-    reasons = filter(None, map(_system_reason, reversed(causes)))
-    return TransportError(f"no reply from {target}: {next(reasons, type(error).__name__)}")
+def release_request(response: httpx.Response) -> None:
+    """Let a large request be freed now.
 
-
-def _system_reason(error: BaseException) -> str | None:
-    if isinstance(error, ssl.SSLCertVerificationError) and hasattr(error, "verify_message"):
-        return f"its certificate is not trusted ({error.verify_message}): see SSL_CERT_FILE"
-    if isinstance(error, ssl.SSLError):
-        return f"TLS failed ({getattr(error, 'reason', None) or type(error).__name__})"
-    if isinstance(error, OSError) and isinstance(error.errno, int):
-        return os.strerror(error.errno) if error.errno > 0 else "its host name was not found"
-    return None
+    A response and its stream refer to each other, which would keep the request in memory until the
+    next garbage collection.
+    """
+    response.stream = httpx.ByteStream(b"")

@@ -1,20 +1,32 @@
 """Send one request and wait for its reply."""
 
+import collections
+import contextlib
+import functools
 import os
+import queue
 import ssl
-import zlib
-from typing import cast
+from collections.abc import Iterator
 
 import httpx
 
-from needlepath_contract._http.pool import Pool, within
-from needlepath_contract._http.reply import Collector, Reply, failure, limit_time, time_left
-from needlepath_contract._http.target import Target, adopt
-from needlepath_contract.errors import NeedlepathError
+from needlepath_contract._http.clients import NoCookies, OwnClient, set_timeouts
+from needlepath_contract._http.deadline import short_waits, start_thread, time_left, wait_for
+from needlepath_contract._http.failures import is_fault, recover_response, to_our_error
+from needlepath_contract._http.logs import redacted_logs
+from needlepath_contract._http.pool import MAX_CONNECTIONS, Pool
+from needlepath_contract._http.reply import (
+    Reply,
+    ReplyBuilder,
+    content_already_read,
+    release_request,
+)
+from needlepath_contract._http.sync_network import SyncConnection
+from needlepath_contract._http.target import Target
 
 
 class SyncSender:
-    """Safe to share between threads, and to use after a fork."""
+    """Safe to share between threads, and to use after a fork or after `close`."""
 
     def __init__(
         self,
@@ -24,60 +36,90 @@ class SyncSender:
         ssl_context: ssl.SSLContext | None = None,
         own: httpx.Client | httpx.BaseTransport | None = None,
     ) -> None:
-        self._target, self._limit, self._own = target, max_response_bytes, own
-        self._tls, self._proxy = (None, None) if own else (target.tls(ssl_context), target.proxy())
-        self._open()
-
-    def _open(self) -> None:
-        self._via: httpx.Client | httpx.BaseTransport
-        if self._own:
-            self._via = self._own
-        elif self._proxy and self._tls:
-            self._via = httpx.HTTPTransport(proxy=self._proxy, verify=self._tls)
-        else:
-            self._via = Pool(self._target.url, self._tls)
-        self._pid = os.getpid()
-
-    def close(self) -> None:
-        if not self._own and self._pid == os.getpid():
-            self._via.close()
+        if isinstance(own, httpx.BaseTransport):
+            own = httpx.Client(transport=own, cookies=NoCookies())
+        self._own = None if own is None else OwnClient(own)
+        self._route = target.route(ssl_context) if own is None else target.bare_route()
+        self._pool = Pool(functools.partial(SyncConnection, self._route))
+        self._limiter = _Limiter()
+        self._max_response_bytes = max_response_bytes
 
     def send(self, request: httpx.Request, deadline: float) -> Reply:
-        result = self._try_send(request, deadline)
-        if isinstance(result, NeedlepathError):
-            raise result
-        return result
-
-    def _try_send(self, request: httpx.Request, deadline: float) -> Reply | NeedlepathError:
-        if self._pid != os.getpid():  # An inherited connection could carry the parent's reply.
-            self._open()
+        """Make one attempt, which ends by `deadline`."""
+        exchange = functools.partial(self._exchange, request, deadline)
         try:
-            if isinstance(self._via, Pool):
-                return self._fetch(request, deadline)
-            return within(deadline, lambda: self._fetch_foreign(request, deadline))
-        # Anything else was raised by a signal handler, and is the caller's own.
-        except (OSError, UnicodeError, zlib.error, NeedlepathError) as error:
-            return failure(error, self._target.name)
-
-    def _fetch_foreign(self, request: httpx.Request, deadline: float) -> Reply | NeedlepathError:
-        try:
-            return self._fetch(request, deadline)
+            if self._own or self._route.has_nested_tls:
+                # We cannot time these socket operations, but we can stop waiting for them.
+                return wait_for(start_thread(exchange), deadline)
+            return exchange()
         except Exception as error:
-            return failure(error, self._target.name)
+            if not is_fault(error):
+                raise
+            failure = to_our_error(error, self._route.name)
+        raise failure
 
-    def _fetch(self, request: httpx.Request, deadline: float) -> Reply:
-        limit_time(request, deadline)
-        if isinstance(self._via, httpx.Client):
-            request = adopt(self._via, request)
-            response = self._via.send(request, stream=True, auth=None, follow_redirects=False)
-        else:
-            response = self._via.handle_request(request)
+    def close(self) -> None:
+        """Close our connections. Calls in flight finish first."""
+        self._pool.close()
+
+    def _exchange(self, request: httpx.Request, deadline: float) -> Reply:
+        pool = self._pool = self._pool.renewed()
+        with self._limiter.turn(deadline), redacted_logs():
+            if self._own:
+                return self._fetch(self._own.client, self._own.adopt(request), deadline)
+
+            with pool.lend() as connection:
+                connection.deadline = deadline
+                return self._fetch(connection.client, request, deadline)
+
+    def _fetch(self, client: httpx.Client, request: httpx.Request, deadline: float) -> Reply:
+        set_timeouts(request, deadline)
         try:
-            stream = cast(httpx.SyncByteStream, response.stream)
-            with (body := Collector(response, self._limit)):
-                for chunk in [response.content] if response.is_stream_consumed else stream:
-                    body.add(chunk)
-                    time_left(deadline)
-            return body.reply()
+            response = client.send(request, stream=True, auth=None, follow_redirects=False)
+        except Exception as error:
+            response = recover_response(error, request)
+
+        try:
+            builder = ReplyBuilder(response, self._max_response_bytes)
+            with builder.reading():
+                if response.is_closed:
+                    builder.add(content_already_read(response))
+                else:
+                    for chunk in response.iter_raw():
+                        builder.add(chunk)
+                        time_left(deadline)
+            return builder.build()
         finally:
             response.close()
+            release_request(response)
+
+
+class _Limiter:
+    """Lets the first `MAX_CONNECTIONS` calls in a line run, while the rest wait.
+
+    A semaphore would lose a slot for good if a signal handler raised just after it was acquired.
+    A call that leaves a line needs no record of how far it had got.
+    """
+
+    def __init__(self) -> None:
+        # By process, since the calls of a parent's other threads never end in a forked child.
+        self._lines: dict[int, list[queue.SimpleQueue[None]]] = collections.defaultdict(list)
+
+    @contextlib.contextmanager
+    def turn(self, deadline: float) -> Iterator[None]:
+        line = self._lines[os.getpid()]
+        bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        try:
+            line.append(bell)
+            waits = short_waits(deadline)
+            while line.index(bell) >= MAX_CONNECTIONS:
+                seconds = next(waits, None)
+                if seconds is None:
+                    raise TimeoutError
+                with contextlib.suppress(queue.Empty):
+                    bell.get(timeout=seconds)
+            yield
+        finally:
+            line.remove(bell)
+            for next_bell in line[MAX_CONNECTIONS - 1 : MAX_CONNECTIONS]:
+                next_bell.put(None)

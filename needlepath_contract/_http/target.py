@@ -5,6 +5,7 @@ import os
 import re
 import ssl
 import urllib.request
+from typing import NamedTuple
 
 import httpx
 
@@ -29,6 +30,8 @@ def setting(given: str | None, name: str, default: str = "") -> str:
 
 
 class Target:
+    """A base URL and a key. `name` is the URL as text, and `anonymous` the headers but the key."""
+
     def __init__(self, base_url: str, api_key: str) -> None:
         if not re.fullmatch(r"[!-~]+", api_key):
             raise ConfigurationError(
@@ -67,47 +70,64 @@ class Target:
         request.read()
         return request
 
-    def tls(self, given: ssl.SSLContext | None) -> ssl.SSLContext | None:
-        """The context for an https target. The default trusts SSL_CERT_FILE, or else certifi."""
+    def route(self, ssl_context: ssl.SSLContext | None) -> "Route":
+        """How to reach this target. The default trusts SSL_CERT_FILE, or else certifi."""
+        if ssl_context is not None and not isinstance(ssl_context, ssl.SSLContext):
+            raise ConfigurationError("ssl_context must be an ssl.SSLContext")
         if self.url.scheme == "http":
-            return None
-        try:
-            return given or httpx.create_ssl_context()
-        except OSError as error:
-            raise ConfigurationError(f"SSL_CERT_FILE cannot be loaded: {error.strerror}") from None
+            return self.bare_route()  # A proxy would see the key.
 
-    def proxy(self) -> str | None:
-        """The proxy for this target. Plain http never has one, since it would see the key."""
-        if self.url.scheme == "http":
-            return None
-        proxies = urllib.request.getproxies()
-        proxy = proxies.get("https") or proxies.get("all")
-        if not proxy or urllib.request.proxy_bypass(self.url.netloc.decode("ascii")):
-            return None
-        proxy = proxy if "://" in proxy else f"http://{proxy}"
-        url = _parse(proxy)
-        if url is None or url.scheme not in ("http", "https"):
-            raise ConfigurationError(
-                "HTTPS_PROXY or ALL_PROXY is not an http:// or https:// URL:"
-                " for another kind of proxy, pass your own http_client"
-            )
-        return proxy
+        ssl_context = ssl_context or _default_ssl_context()
+        proxy = _proxy_for(self.url, ssl_context)
+        if proxy is None:
+            return Route(self.name, ssl_context, proxy=None)
+        return Route(f"{self.name} (through the proxy {proxy.url.host})", ssl_context, proxy)
+
+    def bare_route(self) -> "Route":
+        """A route with no proxy that trusts no certificate, for when TLS is not ours to do."""
+        return Route(self.name, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), proxy=None)
 
 
-def adopt(client: httpx.Client | httpx.AsyncClient, request: httpx.Request) -> httpx.Request:
-    """`request` with the default headers and cookies of a caller's own client."""
-    return client.build_request(
-        request.method,
-        request.url,
-        headers=request.headers,
-        content=request.content,
-        extensions=request.extensions,
-    )
+class Route(NamedTuple):
+    """The way to a target, which is the same for both kinds of sender."""
+
+    name: str
+    ssl_context: ssl.SSLContext
+    proxy: httpx.Proxy | None
+
+    @property
+    def has_nested_tls(self) -> bool:
+        """Through an https:// proxy, the target's TLS runs inside the proxy's."""
+        return self.proxy is not None and self.proxy.url.scheme == "https"
+
+
+def _default_ssl_context() -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise ConfigurationError(f"SSL_CERT_FILE cannot be loaded: {error.strerror}") from None
+
+
+def _proxy_for(url: httpx.URL, ssl_context: ssl.SSLContext) -> httpx.Proxy | None:
+    """The proxy that the environment names. An https:// proxy is trusted as the target is."""
+    proxies = urllib.request.getproxies()
+    text = proxies.get("https") or proxies.get("all")
+    if not text or urllib.request.proxy_bypass(url.netloc.decode("ascii")):
+        return None
+
+    proxy_url = _parse(text if "://" in text else f"http://{text}")
+    if proxy_url is None or proxy_url.scheme not in ("http", "https"):
+        raise ConfigurationError(
+            "HTTPS_PROXY or ALL_PROXY is not an http:// or https:// URL:"
+            " for another kind of proxy, pass your own http_client"
+        )
+    return httpx.Proxy(proxy_url, ssl_context=ssl_context if proxy_url.scheme == "https" else None)
 
 
 def _parse(text: str) -> httpx.URL | None:
     try:
         url = httpx.URL(text)
+        url.raw_host.decode("ascii").encode("idna")  # As sockets do. It refuses "a..b", say.
     except (httpx.InvalidURL, ValueError):
         return None
     return url if url.host and 0 <= (url.port or 0) < 65536 else None

@@ -75,14 +75,13 @@ class Workload:
 
 
 WORKLOADS = [
-    Workload("sync, 12 records, 5 KB", 12, 12, 5_000),
+    Workload("sync, 12 records, 5 KB", 10, 12, 5_000),
     Workload("sync, 180 records, 300 KB", 5, 180, 300_000),
-    Workload("sync, 1,900 records, 5 MB", 3, 1900, 5_000_000),
-    Workload("async, one caller, 300 KB", 2.5, 180, 300_000, callers=1),
-    Workload("async, 64 callers, 5 KB", 8, 12, 5_000, callers=64),
-    Workload("sync, 5 KB, plain HTTP", 1.2, 12, 5_000, secure=False),
-    Workload("async, one caller, 5 KB", 2, 12, 5_000, callers=1),
-    Workload("async, one caller, 5 MB", 2, 1900, 5_000_000, callers=1),
+    Workload("sync, 1,900 records, 5 MB", 2.5, 1900, 5_000_000),
+    Workload("async, one caller, 5 KB", 1.1, 12, 5_000, callers=1),
+    Workload("async, one caller, 300 KB", 1.7, 180, 300_000, callers=1),
+    Workload("async, one caller, 5 MB", 2.5, 1900, 5_000_000, callers=1),
+    Workload("async, 64 callers, 5 KB", 3, 12, 5_000, callers=64),
     Workload("sync, CJK, 300 KB", 2, 180, 300_000, style=inputs.cjk),
     Workload("sync, JSON tool output, 3 MB", 2, 600, 3_000_000, style=inputs.tool_output),
     Workload("sync, text shape, 1 MB", 2, 180, 1_000_000, form="text"),
@@ -90,7 +89,6 @@ WORKLOADS = [
     Workload("sync, 10,000 tiny records", 2, 10_000, 900_000),
     Workload("sync, 10,000 tiny records with tags", 2, 10_000, 900_000, form="tagged"),
     Workload("sync, 3 MB, and a 1.5 MB reply", 2, 1900, 3_000_000, reply=(500, 1500)),
-    Workload("sync, 300 KB, plain HTTP", 2, 180, 300_000, secure=False),
 ]
 
 
