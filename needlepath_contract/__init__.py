@@ -7,6 +7,7 @@ from needlepath_contract._version import __version__
 from needlepath_contract.errors import (
     AuthenticationError,
     BadRequestError,
+    CircuitOpenError,
     ConfigurationError,
     ContractError,
     InvalidRequestError,
@@ -33,17 +34,21 @@ _LAZY = {
     "Outcome": "_contract.outcome",
     "Reason": "_contract.choice",
     "Selection": "_contract.selection",
-    "check_response": "_contract.check",
+    "Excerpt": "_contract.excerpts",
+    "check_response": "_client.check",
+    "estimate_tokens": "_contract.tokens",
 }
 
 if TYPE_CHECKING:
     from needlepath_contract._client.async_ import AsyncClient
+    from needlepath_contract._client.check import check_response
     from needlepath_contract._client.sync import Client
-    from needlepath_contract._contract.check import check_response
     from needlepath_contract._contract.choice import Reason
+    from needlepath_contract._contract.excerpts import Excerpt
     from needlepath_contract._contract.outcome import Outcome
     from needlepath_contract._contract.request import Budget, Record, Task
     from needlepath_contract._contract.selection import Selection
+    from needlepath_contract._contract.tokens import estimate_tokens
 else:
 
     def __getattr__(name: str) -> object:
@@ -61,9 +66,11 @@ __all__ = [
     "AuthenticationError",
     "BadRequestError",
     "Budget",
+    "CircuitOpenError",
     "Client",
     "ConfigurationError",
     "ContractError",
+    "Excerpt",
     "InvalidRequestError",
     "NeedlepathError",
     "Outcome",
@@ -83,4 +90,5 @@ __all__ = [
     "Violation",
     "__version__",
     "check_response",
+    "estimate_tokens",
 ]

@@ -1,4 +1,4 @@
-"""Every error of this package. None holds the API key or record text, and all can be pickled."""
+"""Every error of this package. None shows the API key or record text, and all can be pickled."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -54,12 +54,27 @@ class ProxyError(TransportError):
     """The proxy refused to carry the request, as with HTTP 407. Another try would fare the same."""
 
 
+class CircuitOpenError(NeedlepathError):
+    """The call was not sent, because the service is known to be down or has asked for a pause.
+
+    `retry_after` is the number of seconds until a call may next be sent.
+    """
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class ResponseTooLargeError(NeedlepathError):
     """The reply was over the size cap, and was dropped."""
 
 
 class StatusError(NeedlepathError):
-    """The status was not 2xx. `code` is the service's own error code, if it gave one."""
+    """The status was not 2xx.
+
+    `code` is the service's own error code, and `server_message` its explanation, if it gave them.
+    That message can quote record text, so `str` and `repr` leave it out.
+    """
 
     def __init__(
         self,
@@ -67,11 +82,13 @@ class StatusError(NeedlepathError):
         status: int | None = None,
         code: str | None = None,
         retry_after: float | None = None,
+        server_message: str | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
         self.retry_after = retry_after
+        self.server_message = server_message
 
 
 class BadRequestError(StatusError):

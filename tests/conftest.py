@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, settings
 
 from needlepath_contract import AsyncClient, Client
 from needlepath_contract._cli import main
-from needlepath_contract._contract import alarms
+from needlepath_contract._client import log
+from needlepath_contract._contract import table
 from needlepath_contract.testing import StandIn
 from tests.support import KEY, LABEL, Peer
 
@@ -22,12 +23,25 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch):
-    """No test can reach a real service through the developer's settings, or inherit an alarm."""
+    """No test reaches a real service through the developer's settings, or inherits a silence."""
     for name in list(os.environ):
         if name.startswith("NEEDLEPATH_"):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(alarms, "_quiet_until", {})
-    monkeypatch.setattr(alarms, "_outcomes", {})
+    monkeypatch.setattr(log, "_silences", {})
+    monkeypatch.setattr(log, "_outcomes_seen", {})
+
+
+@pytest.fixture(autouse=True, scope="session")
+def report_crash():
+    """A clause that crashes costs a client only a warning, but it fails any test."""
+
+    def fail(clause_id, error, stage):
+        raise error
+
+    with pytest.MonkeyPatch.context() as patch:
+        real = table._report_crash
+        patch.setattr(table, "_report_crash", fail)
+        yield real
 
 
 @pytest.fixture

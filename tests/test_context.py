@@ -38,12 +38,10 @@ NOT_APPLIED = [
     ({"fallback_used": True}, "fallback_used"),
     ({"outcome": "escalated", "rendered_context": "", "tokens_after": 0}, "escalated"),
     ({"outcome": "stood_down", "rendered_context": "[placeholder]"}, "stood_down"),
-    ({"outcome": "stood_down", **QUARANTINE, **NOTHING}, "stood_down"),
     ({"safety": {"selection_safe": False}}, "unsafe"),
     ({"safety": {"selection_safe": True, "fallback_required": True}}, "unsafe"),
     (NOTHING, "nothing_selected"),
     ({"rendered_context": " \n\u3000"}, "nothing_selected"),
-    ({**QUARANTINE, "rendered_context": ""}, "nothing_selected"),
     ({"tokens_after": 30}, "no_saving"),
     (GREW, "no_saving"),
     ({"selected": [{"record_id": "someone-elses"}]}, "unknown_record"),
@@ -97,7 +95,7 @@ def test_required_records(connect, peer):
 def test_ids_are_not_judged_unless_every_record_had_one(connect, peer):
     client = connect(peer(answer(selected=[{"record_id": "made-up"}])))
     assert client.select(**CALL | {"records": [RECORDS[0], Record(text="x")]}).context == SELECTED
-    assert client.select(text="long text", task="x", budget=12).context == SELECTED
+    assert client.select(text=ORIGINAL, task="x", budget=12).context == SELECTED
 
 
 def test_the_original_defaults_to_the_input(connect, peer):

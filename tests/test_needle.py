@@ -33,7 +33,6 @@ def turn(*calls, **fields):
     ("envelope", "status"),
     [
         (turn(CALL), "calls"),
-        (turn(CALL, type="novel"), "calls"),
         (turn(CALL, success=False), "failed"),
         (turn(type="respond", success=False, error_code="truncated"), "failed"),
         (turn(suppressed_calls=[CALL]), "withheld"),

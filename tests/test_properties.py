@@ -2,27 +2,24 @@
 
 import copy
 import json
-import math
 import pickle
-from decimal import Decimal
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from needlepath_contract import ContractError, Record, RequestTooLargeError, check_response
-from needlepath_contract._contract.check import RESPONSE
+from needlepath_contract import ContractError, RequestTooLargeError, check_response
+from needlepath_contract._contract.choice import NOTICE
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.encoding import encode
-from needlepath_contract._contract.exchange import Exchange
-from needlepath_contract._contract.request import add_context, plain
-from needlepath_contract._contract.schema import explainer, shape
+from needlepath_contract._contract.exchange import Exchange, Stage
+from needlepath_contract._contract.schema import explaining_validator, named_schema, reply_schema
 from needlepath_contract._standin import engine
 from needlepath_contract._standin.lexical import tokens
 from needlepath_contract.needle import check_completion
 from needlepath_generated.models import ContextResponse
-from needlepath_generated.types import UNSET
 from tests.support import ORIGINAL, REQUEST, reply
 
+RESPONSE = reply_schema("select")
 SCALARS = (
     st.none()
     | st.booleans()
@@ -89,7 +86,8 @@ def test_no_reply_raises_anything_but_a_contract_error(body, request):
     except ContractError as error:
         assert any(CLAUSES.clauses[violation.clause].fatal for violation in error.violations)
         return
-    assert selection.context == (body["rendered_context"] if selection.applied else ORIGINAL)
+    applied = NOTICE if selection.reason == "withheld" else body["rendered_context"]
+    assert selection.context == (applied if selection.applied else ORIGINAL)
     assert selection.raw == body
     assert selection.response.to_dict()["outcome"] == body["outcome"]
     assert all(isinstance(v, str | int | float | None) for v in selection.metadata().values())
@@ -112,10 +110,10 @@ def test_no_envelope_raises_anything_but_a_contract_error(body):
 @settings(max_examples=300)
 @given(damaged(FULL))
 def test_both_validators_agree(body):
-    slow = explainer()(RESPONSE._standalone).is_valid(body)
+    slow = explaining_validator()(RESPONSE.standalone).is_valid(body)
     # The compiled one may decline a lone surrogate, and then the slow one decides.
     assert RESPONSE.accepts(body) == slow or "\\ud800" in json.dumps(body)
-    assert (not Exchange(RESPONSE, body).flaws) == slow
+    assert (not Exchange.build(RESPONSE, body).mismatches) == slow
 
 
 @given(st.data(), VALUES)
@@ -134,22 +132,11 @@ def test_the_size_limit_is_exact(texts, slack):
     compact = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
     at_gateway = len(json.dumps(compact, ensure_ascii=False).encode()) - 2 + 8192
     try:
-        sent = encode(body, shape("request", "ContextRequest"), at_gateway + slack)
+        sent = encode(body, named_schema("request", "ContextRequest"), at_gateway + slack)
     except RequestTooLargeError:
         assert slack < 0
     else:
         assert slack >= 0 and json.loads(sent) == body
-
-
-ODD = st.sampled_from([math.nan, math.inf, (1,), Decimal(1), UNSET])
-
-
-@given(st.lists(st.recursive(SCALARS | ODD, st.lists) | VALUES, max_size=3), st.booleans())
-def test_the_quick_copy_of_records_equals_the_slow_one(values, as_models):
-    make, body = Record if as_models else dict, {}
-    records = [make(text="t", attributes={"k": value}, importance=0.5) for value in values]
-    add_context(body, records, None)
-    assert repr(body["records"]) == repr(plain(records))
 
 
 WORDS = st.lists(st.sampled_from(["invoice", "total", "soup", ".", "\n", "\u8acb\u6c42", "x" * 90]))
@@ -166,7 +153,5 @@ def test_the_stand_in_is_lawful_on_any_input(records, room, options):
     records = [record | {"id": str(n)} for n, record in enumerate(records)]
     request = REQUEST | {"records": records, "budget": {"max_context_tokens": room, **options}}
     body = engine.select(request)
-    x = Exchange(RESPONSE, body, request, request, ("audit",))
-    x.memory = {}
-    assert CLAUSES.judge(x) == []
+    assert CLAUSES.judge(Exchange.build(RESPONSE, body, request, stage=Stage.AUDIT)) == []
     assert body["outcome"] != "engaged" or tokens(body["rendered_context"]) <= room

@@ -80,7 +80,7 @@ def test_only_what_was_given_is_sent(connect, peer):
         extended,
     ]
     connect(server).select(
-        records=records, task=Task(prompt="p"), budget=budget, render=False, later={"x": 1}
+        records=records, task=Task(prompt="p"), budget=budget, render=False, extra_body={"later": {"x": 1}}
     )
     sent = server.seen[0].json
     assert len(sent.pop("request_id")) == 32
@@ -127,8 +127,8 @@ def with_record(**fields):
         (with_record(attributes={1: 2}), r"records\[1\].attributes"),
         (with_record(attributes={"when": object()}), r"records\[1\].attributes.when"),
         (with_record(attributes={"n": 2**64}), r"records\[1\].attributes.n"),
-        (with_record(attributes=looped()), "records: .* nested"),
-        (with_record(title="\ud800"), r"records\[1\].title.*surrogate"),
+        (with_record(attributes=looped()), r"records\[1\].attributes: .* nested"),
+        (with_record(source="\ud800"), r"records\[1\].source.*surrogate"),
         (with_record(tags="one"), r"records\[1\].tags"),
         ({"task": None}, "task"),
         ({"task": "\udfff"}, "task.prompt"),
@@ -138,7 +138,14 @@ def with_record(**fields):
         ({"request_id": 5}, "request_id"),
         ({"request_id": f"run-{KEY}"}, "request_id"),
         ({"render_format": "yaml"}, "render_format"),
-        ({"autochunk": True}, "autochunk belongs inside Budget"),
+        ({"extra_body": {"records": []}}, "extra_body: records"),
+        ({"extra_body": {"task": "x"}}, "extra_body: task"),
+        ({"extra_body": {"operating_point": "x"}}, "extra_body: operating_point"),
+        ({"extra_body": ["x"]}, "extra_body: expected object"),
+        ({"extra_body": {"later": looped()}}, "nested over 100 deep"),
+        ({"shadow": "false"}, "shadow"),
+        ({"operating_point": KEY}, "operating_point"),
+        ({"operating_point": 8}, "operating_point"),
         ({"timeout": -1}, "timeout"),
     ],
 )
@@ -158,7 +165,7 @@ def test_a_bad_request_names_its_field_and_loses_nothing(connect, peer, change, 
         ({}, "neither"),
         ({"records": RECORDS, "text": "x"}, "both"),
         ({"records": "x"}, "records: expected array"),
-        ({"records": ["x"]}, r"records\[0\]: expected object"),
+        ({"records": [5]}, r"records\[0\]: expected object"),
         ({"records": [{"id": "a"}]}, r"records\[0\].text"),
         ({"records": [Record(text=b"x")]}, r"records\[0\].text"),
         ({"text": 5}, "text: expected string"),

@@ -5,13 +5,14 @@ import sys
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from needlepath_contract._cli import fail, target
 from needlepath_contract._conformance import reports
 from needlepath_contract._conformance.tally import Options, Tally, read_known_failures
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.schema import Json
-from needlepath_contract._contract.table import Table
+from needlepath_contract._contract.table import ClauseTable
 from needlepath_contract._text import count
 from needlepath_contract.errors import UnusableInputError
 
@@ -69,7 +70,7 @@ def check(args: Namespace) -> int:
     return fail("\n".join(problems)) if problems else status
 
 
-def _tally(table: Table, args: Namespace) -> Tally:
+def _tally(table: ClauseTable[Any], args: Namespace) -> Tally:
     only = [pattern.strip() for given in args.only for pattern in given.split(",")]
     known = read_known_failures(args.known_failures) if args.known_failures else []
     return Tally(table, Options(only, known, args.strict))

@@ -1,68 +1,197 @@
 """The async client."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from functools import wraps
-from typing import Any, Concatenate, Self
+import ssl
+from collections.abc import Mapping
+from typing import Any, Self, Unpack
 
 import httpx
 
-from needlepath_contract._client import calls
-from needlepath_contract._client.calls import Calls, P
-from needlepath_contract._client.retry import Flow, T
+from needlepath_contract._client.base import BaseClient
+from needlepath_contract._client.delivery import Delivery
+from needlepath_contract._client.routes import checked_fields
+from needlepath_contract._client.select import Records, SelectArguments, SelectCall
+from needlepath_contract._contract.request import Budget, Task
+from needlepath_contract._contract.schema import Json
+from needlepath_contract._contract.selection import Selection
+from needlepath_contract._http.async_ import AsyncSender
+from needlepath_contract._http.bindings import make_bindings
+from needlepath_contract._http.reply import Reply
 from needlepath_contract.errors import ConfigurationError, NeedlepathError
+from needlepath_generated import AuthenticatedClient
+from needlepath_generated.keywords import OutcomeFields, SelectFields
+from needlepath_generated.models import HealthResponse, OperatingPointsResponse, OutcomeResponse
+from needlepath_generated.types import UNSET, Unset
 
 
-def _driven(
-    call: Callable[Concatenate[Any, P], Flow[T]],
-) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
-    @wraps(call, assigned=["__doc__"])
-    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        flow, result = call(self, *args, **kwargs), None
-        while True:
-            try:
-                step = flow.send(result)
-            except StopIteration as stop:
-                value: T = stop.value
-                return value
-            if isinstance(step, tuple):
-                try:
-                    result = await self._wire.send(*step)
-                except NeedlepathError as error:
-                    result = error
-            else:
-                await asyncio.sleep(step)
+class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
+    """A Needlepath client for asyncio. Make one and share it: it serves any number of loops."""
 
-    return method
+    async def select(
+        self,
+        *,
+        records: Records | None = None,
+        text: str | None = None,
+        task: str | Task | Mapping[str, Any],
+        budget: int | Budget | Mapping[str, Any],
+        request_id: str | Unset | None = UNSET,
+        original: str | None = None,
+        timeout: float | None = None,
+        operating_point: str | None = None,
+        shadow: bool | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        **fields: Unpack[SelectFields],
+    ) -> Selection:
+        """Trim `records` or `text` to what `task` needs, in `budget` tokens.
 
+        Args:
+            records: `Record`s, mappings or strings. Give either these or `text`.
+            text: One text, which the service splits.
+            task: What the context is for.
+            budget: The most tokens to keep.
+            request_id: Generated when left out, and not sent when None.
+            original: What you would send without Needlepath. Defaults to `text`, or to the records
+                under their titles.
+            timeout: Overrides the client's, for this call.
+            operating_point: Overrides the client's, for this call.
+            shadow: Overrides the client's, for this call.
+            extra_body: Fields of the request that the spec lacks.
+            **fields: Other fields of the request, such as `return_trace`.
 
-class AsyncClient(Calls[httpx.AsyncClient, httpx.AsyncBaseTransport]):
-    """`Client` for asyncio. One instance can serve any number of event loops."""
-
-    select = _driven(calls.select)
-    try_select = _driven(calls.try_select)
-    report_outcome = _driven(calls.report_outcome)
-    health = _driven(calls.health)
-    operating_points = _driven(calls.operating_points)
-
-    def _connect(
-        self, limit: int, own: httpx.AsyncClient | httpx.AsyncBaseTransport | None
-    ) -> None:
-        # Imported here, so that a program that only names this class does not load aiohttp.
-        from needlepath_contract._http.async_ import AsyncSender
-
-        if not isinstance(own, httpx.AsyncClient | httpx.AsyncBaseTransport | None):
-            raise ConfigurationError("AsyncClient takes an httpx.AsyncClient or an async transport")
-        self._wire = AsyncSender(
-            self._target, max_response_bytes=limit, ssl_context=self._ssl_context, own=own
+        Raises:
+            NeedlepathError: The call failed, or the reply breaks the contract.
+        """
+        arguments = SelectArguments(
+            records=records,
+            text=text,
+            task=task,
+            budget=budget,
+            request_id=request_id,
+            original=original,
+            timeout=timeout,
+            operating_point=operating_point,
+            shadow=shadow,
+            extra_body=extra_body,
+            fields=fields,
         )
+        return await self._select(SelectCall("select", self._settings, self._breaker, arguments))
+
+    async def try_select(
+        self,
+        *,
+        records: Records | None = None,
+        text: str | None = None,
+        task: str | Task | Mapping[str, Any],
+        budget: int | Budget | Mapping[str, Any],
+        request_id: str | Unset | None = UNSET,
+        original: str | None = None,
+        timeout: float | None = None,
+        operating_point: str | None = None,
+        shadow: bool | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        **fields: Unpack[SelectFields],
+    ) -> Selection:
+        """`select`, except that a failure is put in `Selection.error` and still has a context.
+
+        That context is the original, unless the reply said that the original was flagged.
+
+        Raises:
+            InvalidRequestError: The whole original cannot be rebuilt from `records` or `text`,
+                and no `original` was given.
+        """
+        arguments = SelectArguments(
+            records=records,
+            text=text,
+            task=task,
+            budget=budget,
+            request_id=request_id,
+            original=original,
+            timeout=timeout,
+            operating_point=operating_point,
+            shadow=shadow,
+            extra_body=extra_body,
+            fields=fields,
+        )
+        call = SelectCall("try_select", self._settings, self._breaker, arguments)
+        try:
+            return await self._select(call)
+        except NeedlepathError as error:
+            return call.fall_back(error)
+
+    async def report_outcome(
+        self,
+        selection_id: str | Selection | None,
+        *,
+        task_success: bool | None = None,
+        context_sufficient: bool | None = None,
+        timeout: float | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        **fields: Unpack[OutcomeFields],
+    ) -> OutcomeResponse:
+        """Tell the service how the task went. Give `task_success`, `context_sufficient` or both."""
+        verdicts = {"task_success": task_success, "context_sufficient": context_sufficient}
+        delivery = self._prepare_report(selection_id, {**verdicts, **fields}, extra_body, timeout)
+        return OutcomeResponse.from_dict(await self._fetch(delivery))
+
+    async def health(self, *, timeout: float | None = None) -> HealthResponse:
+        """Ask whether the service is up."""
+        delivery = self._prepare_get("health", timeout)
+        return HealthResponse.from_dict(await self._fetch(delivery))
+
+    async def operating_points(self, *, timeout: float | None = None) -> OperatingPointsResponse:
+        """List the labels that can be pinned."""
+        delivery = self._prepare_get("operating_points", timeout)
+        return OperatingPointsResponse.from_dict(await self._fetch(delivery))
+
+    @property
+    def bindings(self) -> AuthenticatedClient:
+        """The generated client, on this client's URL, key, connections and deadline.
+
+        It reaches any route in the spec, with no contract checks and no retries.
+        """
+        return make_bindings(self._settings.target, self._sender, self.timeout)
 
     async def aclose(self) -> None:
-        """Close this event loop's connections."""
-        await self._wire.aclose()
+        """Close this event loop's connections. Calls in flight are left to finish."""
+        if self._owns_connections:
+            await self._sender.aclose()
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+    def _make_sender(
+        self,
+        ssl_context: ssl.SSLContext | None,
+        own: httpx.AsyncClient | httpx.AsyncBaseTransport | None,
+    ) -> None:
+        if not isinstance(own, httpx.AsyncClient | httpx.AsyncBaseTransport | None):
+            raise ConfigurationError("AsyncClient takes an httpx.AsyncClient or an async transport")
+        self._sender = AsyncSender(
+            self._settings.target,
+            max_response_bytes=self._settings.max_response_bytes,
+            ssl_context=ssl_context,
+            own=own,
+        )
+
+    async def _select(self, call: SelectCall) -> Selection:
+        with call:
+            return call.read(await self._send(call.prepare()))
+
+    async def _fetch(self, delivery: Delivery) -> Json:
+        return checked_fields(delivery, await self._send(delivery), self._settings.target.key)
+
+    async def _send(self, delivery: Delivery) -> Reply:
+        with delivery:
+            while True:
+                delivery.start_attempt()
+                try:
+                    reply = await self._sender.send(delivery.request, delivery.deadline)
+                    return delivery.accept(reply)
+                except NeedlepathError as error:
+                    pause = delivery.pause_after(error)
+                    if pause is None:
+                        raise
+                await asyncio.sleep(pause)

@@ -8,19 +8,19 @@ from urllib.parse import urlsplit
 
 from needlepath_contract._conformance.recordings import values
 from needlepath_contract._conformance.tally import Tally
-from needlepath_contract._contract.check import RESPONSE
-from needlepath_contract._contract.exchange import Exchange, parse, sound_fields
-from needlepath_contract._contract.schema import Json, route
+from needlepath_contract._contract.exchange import Exchange, Stage
+from needlepath_contract._contract.parsing import parse
+from needlepath_contract._contract.schema import Json, reply_schema, route
 from needlepath_contract._text import count
 from needlepath_contract.errors import UnusableInputError
 from needlepath_contract.needle._rules import ENVELOPE, Turn
 from needlepath_contract.needle._tools import Tools
 
 # Makes an exchange of one entry, or says why the entry is skipped.
-Reader = Callable[[Any], Exchange | str]
+Reader = Callable[..., Exchange | str]
 
 _MAX_PROBLEMS = 3
-_AUDIT = ("audit",)
+RESPONSE = reply_schema("select")
 _REPLY_KEYS = frozenset(RESPONSE.required) - {"request_id"}
 _ENVELOPE_KEYS = frozenset(ENVELOPE.fields) - {"message", "reason", "error", "results"}
 
@@ -42,11 +42,15 @@ def audit(names: list[str], read: Reader, tally: Tally, secret: str) -> list[str
                 problems += [str(value)] if unread <= _MAX_PROBLEMS else []
                 continue
             for index, entry in _entries(value):  # noqa: B007
-                x = read(entry)
+                x = read(
+                    entry,
+                    stage=Stage.AUDIT,
+                    api_key=secret,
+                    earlier_policies=tally.policies_by_label,
+                )
                 if isinstance(x, str):
                     passed_over[x] += 1
                 else:
-                    x.secret, x.memory = secret, tally.memory
                     tally.add(x, place)
         if unread > _MAX_PROBLEMS:
             problems.append(f"{name}: {count(unread - _MAX_PROBLEMS, 'more line')} not JSON")
@@ -98,13 +102,13 @@ def _har_body(content: Json | None) -> str | bytes | None:
     )
 
 
-def read_selection(entry: Any) -> Exchange | str:
+def read_selection(entry: Any, **details: Any) -> Exchange | str:
     if type(entry) is not dict:
         return entry if isinstance(entry, _Skip) else "values that are not objects"
     if "rendered_context" in entry or "response" not in entry:
         if _REPLY_KEYS.isdisjoint(entry):
             return "objects that are not select replies"
-        return Exchange(RESPONSE, entry, facts=_AUDIT)
+        return Exchange.build(RESPONSE, entry, **details)
     status = entry.get("status", entry.get("status_code"))
     reply, sent = entry["response"], entry.get("request")
     reply = parse(reply) if isinstance(reply, str | bytes) else reply
@@ -119,12 +123,12 @@ def read_selection(entry: Any) -> Exchange | str:
     ):
         return "error replies"
     sent = sent if type(sent) is dict else None
-    return Exchange(RESPONSE, reply, sent, sound_fields(sent), _AUDIT)
+    return Exchange.build(RESPONSE, reply, sent, **details)
 
 
-def read_envelope(tools: Tools | None, entry: Any) -> Exchange | str:
+def read_envelope(tools: Tools | None, entry: Any, **details: Any) -> Exchange | str:
     if type(entry) is dict and _ENVELOPE_KEYS.isdisjoint(entry) and "response" in entry:
         entry = parse(entry["response"])
     if type(entry) is not dict or _ENVELOPE_KEYS.isdisjoint(entry):
         return "values that are not envelopes"
-    return Turn(entry, tools)
+    return Turn.build(ENVELOPE, entry, tools=tools, **details)

@@ -5,8 +5,9 @@ import re
 from functools import cache
 from typing import Any
 
-from needlepath_contract._contract.exchange import Exchange, holds_key
-from needlepath_contract._contract.schema import Json, Shape
+from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.redaction import holds_key
+from needlepath_contract._contract.schema import Json, Schema
 from needlepath_contract._text import json_type
 
 MAX_ENTRIES = 200
@@ -16,21 +17,21 @@ _FIELD_NAME = re.compile(r"[a-z][a-z0-9]{0,20}(_[a-z0-9]{1,20}){0,6}")
 class _Plan:
     """What to look at in a value of one shape. Most values need no look at all."""
 
-    def __init__(self, shape: Shape) -> None:
-        objects = [option for option in shape.options if option.fields]
+    def __init__(self, shape: Schema) -> None:
+        objects = [option for option in shape.alternatives if option.fields]
         self.pointer = objects[0].pointer if objects else shape.pointer
         fields = {name: inner for o in objects for name, inner in o.fields.items()}
         # The keys of a typed map, or of an object with no listed fields, are data.
         self.closed = bool(objects) and not any(option.members for option in objects)
         self.names = frozenset(fields)
-        self.items = next((o.members for o in shape.options if "array" in o.kinds), None)
-        self.known = shape.known
+        self.items = next((o.members for o in shape.alternatives if "array" in o.types), None)
+        self.known = shape.known_values
         self.inner = [(name, s) for name, s in fields.items() if _matters(s)]
 
 
-def _matters(shape: Shape, depth: int = 0) -> bool:
-    inside = (o.members for o in shape.options if "array" in o.kinds and depth < 4)
-    listed = shape.known or any(option.fields for option in shape.options)
+def _matters(shape: Schema, depth: int = 0) -> bool:
+    inside = (o.members for o in shape.alternatives if "array" in o.types and depth < 4)
+    listed = shape.known_values or any(option.fields for option in shape.alternatives)
     return bool(listed) or any(items and _matters(items, depth + 1) for items in inside)
 
 
@@ -42,7 +43,7 @@ class Drift:
         self._found: dict[tuple[str, str, str], Json] = {}
 
     def add(self, x: Exchange) -> None:
-        self._visit(x, _plan(x.schema), x.raw, "$")
+        self._visit(x, _plan(x.schema), x.raw_reply, "$")
 
     def _visit(self, x: Exchange, plan: _Plan, value: Any, path: str) -> None:
         if type(value) is dict:
@@ -51,7 +52,7 @@ class Drift:
                     self._note(x, "key", plan.pointer, path, key, json_type(value[key]))
             for name, shape in plan.inner:
                 inner = value.get(name)
-                if inner is not None and not (type(inner) is str and inner in shape.known):
+                if inner is not None and not (type(inner) is str and inner in shape.known_values):
                     self._visit(x, _plan(shape), inner, f"{path}.{name}")
         elif type(value) is list and plan.items:
             items, at = _plan(plan.items), f"{path}[]"
@@ -65,8 +66,8 @@ class Drift:
         if entry is None:
             if len(self._found) >= MAX_ENTRIES:
                 return
-            plain = kind == "key" and _FIELD_NAME.fullmatch(name) and not holds_key(name, x.secret)
-            label = name if plain else x.label(name)
+            plain = kind == "key" and _FIELD_NAME.fullmatch(name) and not holds_key(name, x.api_key)
+            label = name if plain else x.redact(name)
             fresh = {"kind": kind, "path": path, "name": label, "schema": pointer}
             entry = self._found.setdefault(
                 (kind, pointer, label), fresh | {"count": 0, "types": set()}

@@ -11,11 +11,13 @@ from urllib.parse import quote
 import attrs
 import httpx
 
-from needlepath_contract._conformance.probes import KEY, OVERSIZE_LETTERS, PLANTED, Probe
+from needlepath_contract._conformance.probes import KEY, OVERSIZE_LETTERS, Probe
 from needlepath_contract._conformance.tally import Tally
-from needlepath_contract._contract.check import selection_id_of
-from needlepath_contract._contract.exchange import Exchange, error_code, parse, safe_label
-from needlepath_contract._contract.schema import Json, has_route, route, shape
+from needlepath_contract._contract.exchange import Exchange, Stage
+from needlepath_contract._contract.outcome_report import selection_id_in
+from needlepath_contract._contract.parsing import parse, string_field
+from needlepath_contract._contract.redaction import redact
+from needlepath_contract._contract.schema import Json, has_route, reply_schema, route
 from needlepath_contract._http.reply import MAX_RESPONSE_BYTES, Reply
 from needlepath_contract._http.sync import SyncSender
 from needlepath_contract._http.target import Target
@@ -25,22 +27,15 @@ from needlepath_contract.errors import NeedlepathError, ResponseTooLargeError, U
 AT_ONCE = 4
 MAX_WAIT_SECONDS = 300
 _RETRIES = 2
-_MODELS = {
-    "select": "ContextResponse",
-    "health": "HealthResponse",
-    "operating_points": "OperatingPointsResponse",
-    "outcomes": "OutcomeResponse",
-}
 
 
 def needed(probes: list[Probe], tally: Tally) -> list[Probe]:
     """The probes that can exercise a chosen clause, and the first, which tests the setup."""
 
-    def serves(probe: Probe, needs: frozenset[str]) -> bool:
-        tags = {need.removeprefix("probe:") for need in needs if need.startswith("probe:")}
-        return tags <= set(probe.tags) if tags else probe.is_valid
+    def serves(probe: Probe, tag: str | None) -> bool:
+        return tag in probe.tags if tag else probe.is_valid
 
-    wanted = [clause.needs for clause in tally.chosen.values()]
+    wanted = [clause.probe for clause in tally.chosen.values()]
     rest = (p for p in probes[1:] if has_route(p.role) and any(serves(p, n) for n in wanted))
     return [probes[0], *rest]
 
@@ -56,7 +51,6 @@ class Run:
         self._requests = 0
         self._billed: int | None = None
         self._standin = False
-        tally.memory["probe:planted"] = PLANTED
 
     def __call__(self, probes: list[Probe], progress: Callable[[int, int, str], None]) -> Json:
         pool = ThreadPoolExecutor(AT_ONCE)
@@ -95,15 +89,15 @@ class Run:
         """An outcome report has to name a real selection."""
         if probe.role != "outcomes" or not isinstance(probe.body, dict):
             return probe
-        if (name := selection_id_of(first.headers, self._target.key)) is None:
+        if (name := selection_id_in(first.headers, self._target.key)) is None:
             return None
         return attrs.evolve(probe, body=probe.body | {"selection_id": name})
 
     def _check_setup(self, reply: Reply, probe: Probe) -> None:
         if reply.status < 300 or reply.status == 500:
             return
-        code = error_code(parse(reply.body))
-        said = "" if code is None else f" ({safe_label(code, self._target.key)})"
+        code = string_field(parse(reply.body), "error")
+        said = "" if code is None else f" ({redact(code, self._target.key)})"
         label = isinstance(probe.body, dict) and probe.body["budget"].get("operating_point")
         if reply.status in (401, 403):
             cause = "the key was rejected: check NEEDLEPATH_API_KEY"
@@ -165,14 +159,20 @@ class Run:
 
     def _judge(self, probe: Probe, reply: Reply) -> None:
         sent = probe.body if isinstance(probe.body, dict) else None
-        facts = ("probe", "http", "audit", *(f"probe:{tag}" for tag in probe.tags))
-        schema, raw = shape("reply", _MODELS[probe.role]), parse(reply.body)
-        x = Exchange(schema, raw, sent, sent, facts, self._target.key)
-        x.status, x.headers, x.memory = reply.status, reply.headers, self._tally.memory
-        succeeded = 200 <= reply.status < 300
-        if not (succeeded and probe.is_valid):  # Only the clauses aimed at this probe apply.
-            x.facts, x.request = facts, {}
-            x.reply = x.reply if succeeded and probe.role != "select" else {}
+        x = Exchange.build(
+            reply_schema(probe.role),
+            parse(reply.body),
+            sent,
+            request_is_valid=probe.is_valid,
+            stage=Stage.SUITE,
+            status=reply.status,
+            headers=reply.headers,
+            from_server=True,
+            is_answer=probe.is_valid and 200 <= reply.status < 300,
+            probe_tags=frozenset(probe.tags),
+            earlier_policies=self._tally.policies_by_label,
+            api_key=self._target.key,
+        )
         self._standin |= "x-needlepath-stand-in" in reply.headers
         usage = x.reply.get("usage")
         if isinstance(usage, dict) and isinstance(billed := usage.get("input_tokens"), int):

@@ -13,7 +13,7 @@ import attrs
 from needlepath_contract._conformance.drift import Drift
 from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.schema import Json
-from needlepath_contract._contract.table import Table
+from needlepath_contract._contract.table import ClauseTable
 from needlepath_contract._text import decode, printable
 from needlepath_contract._version import __version__
 from needlepath_contract.errors import UnusableInputError, Violation
@@ -46,7 +46,7 @@ class Options:
 
 
 class Tally:
-    def __init__(self, table: Table, options: Options) -> None:
+    def __init__(self, table: ClauseTable[Any], options: Options) -> None:
         for pattern in options.only:
             if not any(matches(pattern, id) for id in table.clauses):
                 raise UnusableInputError(f"--only {pattern} matches no clause")
@@ -57,7 +57,7 @@ class Tally:
             if not options.only or any(matches(pattern, id) for pattern in options.only)
         }
         self.notes: list[str] = []
-        self.memory: Json = {}
+        self.policies_by_label: dict[str, str] = {}
         self.exchanges = 0
         self._held: set[str] = set()
         self._findings: dict[str, dict[str, Json]] = {}
@@ -70,11 +70,13 @@ class Tally:
         self.exchanges += 1
         for violation in self.table.judge(x, self._held):
             self._record(violation, place(), curl)
-        if x.reply:
+        if x.reply and 200 <= x.status < 300:
             self._drift.add(x)
             policy = x.reply.get("policy_version")
+            if type(policy) is str and x.operating_point and x.is_answer:
+                self.policies_by_label.setdefault(x.operating_point, policy)
             if type(policy) is str and policy not in self._policies and len(self._policies) < 10:
-                self._policies[policy] = x.label(policy)
+                self._policies[policy] = x.redact(policy)
 
     def _record(self, violation: Violation, place: str, curl: Callable[[], str] | None) -> None:
         """Findings of one clause at one path are grouped, under the first of them."""

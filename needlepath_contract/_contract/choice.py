@@ -1,18 +1,24 @@
-"""Which context goes to the model. The first row that matches decides."""
+"""Which context goes to the model.
+
+The original is the safe answer to nearly every doubt. The one exception comes first: once the
+service has flagged the caller's text, the original is what must not reach the model.
+"""
 
 from enum import StrEnum
 from typing import Any
 
 from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.original import has_context, original_is_longer_than
 
-SCREENED_OUTCOMES = ("sanitized_fallback", "blocked")
+NOTICE = "[This content was withheld because it did not pass security screening.]"
 
 
 class Reason(StrEnum):
-    """Why a `Selection` has the context that it has. Only the first two apply the selection."""
+    """Why a `Selection` has the context that it has. All but the first three give the original."""
 
     SELECTED = "selected"
     SCREENED = "screened"
+    WITHHELD = "withheld"
     CALL_FAILED = "call_failed"
     SELECTION_ERROR = "selection_error"
     ESCALATED = "escalated"
@@ -24,63 +30,101 @@ class Reason(StrEnum):
     UNKNOWN_RECORD = "unknown_record"
     MISSING_REQUIRED_RECORD = "missing_required_record"
     UNREADABLE = "unreadable"
+    FOREIGN_TEXT = "foreign_text"
+
+
+def choose(exchange: Exchange, *, failed: bool = False) -> Reason:
+    """What a live call does with this reply. `failed` is an error status or a broken contract."""
+    rendered = exchange.raw("rendered_context")
+    if exchange.is_screened:
+        is_usable = isinstance(rendered, str) and not is_blank(rendered)
+        return Reason.SCREENED if is_usable and not exchange.has_foreign_text else Reason.WITHHELD
+    if failed:
+        return Reason.CALL_FAILED
+    if not isinstance(rendered, str):
+        return Reason.UNREADABLE
+    return (
+        _why_the_engine_stood_aside(exchange)
+        or _fault_in_the_figures(exchange, rendered)
+        or _fault_in_the_details(exchange)
+        or _fault_in_the_text(exchange, rendered)
+        or Reason.SELECTED
+    )
+
+
+def tokens_saved_if_live(exchange: Exchange, reason: Reason) -> int:
+    """The engine's saving, which is real only if its text is what the model gets."""
+    before, after = exchange.reply.get("tokens_before"), exchange.reply.get("tokens_after")
+    if reason not in (Reason.SELECTED, Reason.SCREENED):
+        return 0
+    if not isinstance(before, int | float) or not isinstance(after, int | float):
+        return 0
+    return max(0, int(before) - int(after))
 
 
 def is_blank(text: str) -> bool:
     return not text or text.isspace()
 
 
-def choose(x: Exchange) -> Reason:
-    # This reads the raw reply and checks types itself, so no edit to the spec can weaken it.
-    get = x.raw.get
-    outcome, rendered, error = get("outcome"), get("rendered_context"), get("selection_error")
-    before, after, count = get("tokens_before"), get("tokens_after"), get("records_selected")
-    if not isinstance(rendered, str):
-        return Reason.UNREADABLE
-    something = not is_blank(rendered) and _is_number(count) and count > 0
-    if outcome in SCREENED_OUTCOMES or (something and x.is_quarantined()):
-        return Reason.SCREENED
-
-    safety = get("safety")
-    verdict = safety if isinstance(safety, dict) else {}
-    safe, required = verdict.get("selection_safe", True), verdict.get("fallback_required", False)
+def _why_the_engine_stood_aside(exchange: Exchange) -> Reason | None:
+    reply = exchange.raw_reply
+    error, safety = reply.get("selection_error"), reply.get("safety")
     if error and isinstance(error, str):
         return Reason.SELECTION_ERROR
-    if outcome == "escalated":
+    if reply.get("outcome") == "escalated":
         return Reason.ESCALATED
-    if outcome == "stood_down":
+    if reply.get("outcome") == "stood_down":
         return Reason.STOOD_DOWN
-    if get("fallback_used"):
+    if reply.get("fallback_used"):
         return Reason.FALLBACK_USED
-    if safe is False or required is True:
+    if isinstance(safety, dict) and (
+        safety.get("selection_safe") is False or safety.get("fallback_required") is True
+    ):
         return Reason.UNSAFE
+    return None
 
-    if not something:
+
+def _fault_in_the_figures(exchange: Exchange, rendered: str) -> Reason | None:
+    reply = exchange.raw_reply
+    if is_blank(rendered) or not _is_less(0, reply.get("records_selected")):
         return Reason.NOTHING_SELECTED
-    if not (_is_number(before) and _is_number(after) and after < before):
+    if not _is_less(reply.get("tokens_after"), reply.get("tokens_before")):
         return Reason.NO_SAVING
+    return None
 
-    if not _names_records(get("selected", [])):
+
+def _fault_in_the_details(exchange: Exchange) -> Reason | None:
+    reply = exchange.raw_reply
+    if "selected" in reply and exchange.selected_ids is None:
         return Reason.UNREADABLE
-    if x.foreign_ids():
+    if exchange.unknown_ids():
         return Reason.UNKNOWN_RECORD
-    if x.missing_required_ids():
+    if exchange.missing_required_ids():
         return Reason.MISSING_REQUIRED_RECORD
+    # In the wrong type, either of these could be a warning that we would otherwise miss.
+    if reply.get("selection_error") not in (None, "") or not _approves(reply.get("safety")):
+        return Reason.UNREADABLE
+    return None
 
-    safety_is_readable = safety is None or (
-        safety is verdict and safe is True and required is False
+
+def _fault_in_the_text(exchange: Exchange, rendered: str) -> Reason | None:
+    request = exchange.raw_request or {}
+    if has_context(request) and not original_is_longer_than(len(rendered), request):
+        return Reason.NO_SAVING
+    if exchange.has_foreign_text:
+        return Reason.FOREIGN_TEXT
+    return None
+
+
+def _is_less(one: Any, other: Any) -> bool:
+    return isinstance(one, int | float) and isinstance(other, int | float) and one < other
+
+
+def _approves(safety: Any) -> bool:
+    """Whether a safety verdict is absent, or plainly has no objection."""
+    if not isinstance(safety, dict):
+        return safety is None
+    return (
+        safety.get("selection_safe", True) is True
+        and safety.get("fallback_required", False) is False
     )
-    return Reason.SELECTED if safety_is_readable and error in (None, "") else Reason.UNREADABLE
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, (int, float))
-
-
-def _names_records(selected: Any) -> bool:
-    try:
-        return isinstance(selected, list) and all(
-            [isinstance(item["record_id"], str) for item in selected]  # noqa: C419
-        )
-    except (KeyError, TypeError):
-        return False

@@ -1,38 +1,51 @@
-"""From a request body to its bytes, or to an error that names the field."""
+"""From a request body to its bytes, or to an error that names the field at fault."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import orjson
 
+from needlepath_contract._contract.pruning import prune_invalid
 from needlepath_contract._contract.request import Unsendable
-from needlepath_contract._contract.schema import Flaw, Json, Path, Shape
+from needlepath_contract._contract.schema import Json, Mismatch, Schema
 from needlepath_contract.errors import InvalidRequestError, RequestTooLargeError
 
 MAX_REQUEST_BYTES = 6 * 1024 * 1024
+
 _HEADER_ALLOWANCE = 8 * 1024
-_PIECE = 128 * 1024
+_PIECE_CHARACTERS = 128 * 1024
+_MOST_MISMATCHES_NAMED = 5
 
 
-def encode(body: Json, schema: Shape, limit: int) -> bytes:
+def encode(body: Json, schema: Schema, limit: int) -> bytes:
     """The bytes of a valid request that the gateway has room for."""
     if not schema.accepts(body):
         raise _invalid(body, schema)
-    holders = [body] if "text" in body else body.get("records", [])
-    lengths = [len(holder.get("text") or "") for holder in holders]
-    _check_size((characters := sum(lengths)) + _HEADER_ALLOWANCE, limit)
+    lengths = [len(holder.get("text") or "") for holder in _holders_of_text(body)]
+    characters = sum(lengths)
+    _check_size(characters + _HEADER_ALLOWANCE, limit)
+
+    has_long_text = max(lengths, default=0) > _PIECE_CHARACTERS
     try:
-        data = orjson.dumps(_in_pieces(body) if max(lengths, default=0) > _PIECE else body)
+        data = orjson.dumps(_with_texts_encoded(body) if has_long_text else body)
     except orjson.JSONEncodeError:
-        data = None  # Raised below, so that no traceback links to the caller's text.
+        data = None  # Raised below, since this exception can link to the caller's text.
     if data is None:
         raise _invalid(body, schema)
+
     # AWS puts the body inside a JSON string, where each quote and backslash takes two bytes.
-    # Counting them is slow, and there are at most two for each byte that encoding has added.
+    # Counting them is slow, so it is skipped when even the most that there could be would fit:
+    # two for each byte that encoding has added to the text.
     size = len(data) + _HEADER_ALLOWANCE
-    if size + min(len(data), 2 * (len(data) - characters)) > limit:
+    most_escapes = min(len(data), 2 * (len(data) - characters))
+    if size + most_escapes > limit:
         _check_size(size + data.count(b'"') + data.count(b"\\"), limit)
     return data
+
+
+def _holders_of_text(body: Json) -> list[Json]:
+    return [body] if "text" in body else body.get("records", [])
 
 
 def _check_size(size: int, limit: int) -> None:
@@ -43,45 +56,59 @@ def _check_size(size: int, limit: int) -> None:
         )
 
 
-def _in_pieces(holder: Json) -> Json:
-    """`holder` with long texts encoded already, as orjson reserves eight times a string's size."""
-    if "records" in holder and "text" not in holder:
-        return holder | {"records": list(map(_in_pieces, holder["records"]))}
-    if len(text := holder.get("text") or "") <= _PIECE:
+def _with_texts_encoded(body: Json) -> Json:
+    """`body` with its long texts encoded in pieces: orjson reserves eight times a string's size."""
+    if "text" in body:
+        return _with_text_encoded(body)
+    return body | {"records": [_with_text_encoded(record) for record in body["records"]]}
+
+
+def _with_text_encoded(holder: Json) -> Json:
+    text = holder.get("text") or ""
+    if len(text) <= _PIECE_CHARACTERS:
         return holder
-    pieces = (orjson.dumps(text[at : at + _PIECE])[1:-1] for at in range(0, len(text), _PIECE))
-    return holder | {"text": orjson.Fragment(b"".join([b'"', *pieces, b'"']))}
+    pieces = [b'"']
+    for start in range(0, len(text), _PIECE_CHARACTERS):
+        quoted = orjson.dumps(text[start : start + _PIECE_CHARACTERS])
+        pieces.append(quoted[1:-1])
+    pieces.append(b'"')
+    return holder | {"text": orjson.Fragment(b"".join(pieces))}
 
 
-def _invalid(body: Json, schema: Shape) -> InvalidRequestError:
-    if not (flaws := list(_unsendable(body, ()))):
-        schema.mend(body, (), flaws)
-    listed = (
-        f"{f.where[2:] or 'request'}: expected {f.expected}, found {f.found}" for f in flaws[:5]
-    )
-    return InvalidRequestError("; ".join(listed) or "the request cannot be written as JSON")
+def _invalid(body: Json, schema: Schema) -> InvalidRequestError:
+    mismatches = list(islice(_unsendable(body, "$"), _MOST_MISMATCHES_NAMED))
+    if not mismatches:
+        _, by_field = prune_invalid(schema, body)
+        mismatches = [mismatch for found in by_field.values() for mismatch in found]
+    problems = [
+        f"{path[2:] or 'request'}: expected {expected}, found {found}"
+        for path, expected, found in mismatches[:_MOST_MISMATCHES_NAMED]
+    ]
+    return InvalidRequestError("; ".join(problems) or "the request does not fit the spec")
 
 
-def _unsendable(value: Any, path: Path) -> Iterator[Flaw]:
+def _unsendable(value: Any, path: str) -> Iterator[Mismatch]:
+    """Each place in `value` that JSON cannot carry."""
     if isinstance(value, Unsendable):
-        yield Flaw(path, "type", "a JSON value", value.found)
+        yield Mismatch(path, "a JSON value", value.found)
     elif isinstance(value, dict):
         for key, item in value.items():
-            if type(key) is not str or not _encodes(key):
-                yield Flaw(path, "type", "keys that are valid strings", "another key")
+            if type(key) is not str or not _can_encode(key):
+                yield Mismatch(path, "keys that are valid strings", "another key")
             else:
-                name = key if key.isidentifier() and len(key) <= 40 else "*"
-                yield from _unsendable(item, (*path, name))
+                is_a_name = key.isidentifier() and len(key) <= 40  # Any other key may be text.
+                yield from _unsendable(item, f"{path}.{key if is_a_name else '*'}")
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _unsendable(item, (*path, index))
-    elif not _encodes(value):
+            yield from _unsendable(item, f"{path}[{index}]")
+    elif not _can_encode(value):
         found = "a lone surrogate" if isinstance(value, str) else "an integer over 64 bits"
-        yield Flaw(path, "type", "a JSON value", found)
+        yield Mismatch(path, "a JSON value", found)
 
 
-def _encodes(value: Any) -> bool:
+def _can_encode(value: Any) -> bool:
     try:
-        return bool(orjson.dumps(value))
+        orjson.dumps(value)
     except orjson.JSONEncodeError:
         return False
+    return True

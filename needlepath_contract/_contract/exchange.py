@@ -1,171 +1,192 @@
 """One reply, with whatever is known of the request behind it."""
 
 import json
-import re
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from enum import IntEnum
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Self
 
-from needlepath_contract._contract.schema import Flaw, Json, Shape, shape
-from needlepath_contract._text import decode, json_type
+import attrs
 
-_TOKEN = re.compile(r"[A-Za-z0-9_.:/-]{0,64}")
-_WORD = re.compile(r"[a-z_]{0,32}")
+from needlepath_contract._contract.foreign import is_foreign, is_foreign_to_original
+from needlepath_contract._contract.original import has_context, texts_in
+from needlepath_contract._contract.pruning import prune_invalid
+from needlepath_contract._contract.redaction import hide_key, redact
+from needlepath_contract._contract.schema import Json, Mismatch, Schema, request_schema
 
-
-class Unparsed(str):
-    """Stands for a body that is not JSON, and says why."""
-
-
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(constant)
-
-
-_parse = json.JSONDecoder(parse_constant=_refuse).decode
+_SCREENED_OUTCOMES = ("sanitized_fallback", "blocked")
+_SCREENING_ACTIONS = ("quarantine", "block")
+_EMPTY: Mapping[str, str] = MappingProxyType({})
 
 
-def parse(body: Any) -> Any:
-    """JSON data from bytes, text or a mapping, or else an `Unparsed`."""
-    try:
-        if isinstance(body, bytes | bytearray | memoryview):
-            return _parse(decode(bytes(body)))
-        if isinstance(body, str):
-            return _parse(body.removeprefix("\ufeff"))
-    except RecursionError:
-        return Unparsed("JSON that is nested too deeply")
-    except ValueError:
-        return Unparsed("a body that is not JSON" if body else "an empty body")
-    return dict(body) if isinstance(body, Mapping) else body
+class Stage(IntEnum):
+    """Who is judging. Each stage runs the clauses of the ones before it too."""
+
+    CLIENT = 1
+    """A live call, which has little time to spend."""
+    AUDIT = 2
+    """Recorded traffic."""
+    SUITE = 3
+    """A request that the conformance suite made up."""
 
 
-def error_code(raw: Any) -> str | None:
-    """The service's own code in an error body. The gateway's bodies have none."""
-    code = raw.get("error") if isinstance(raw, dict) else None
-    return code if isinstance(code, str) else None
-
-
-def request_shape(request: Json) -> Shape:
-    return shape(
-        "request", "ContextRequest" if "records" in request else "SimpleTextContextRequest"
-    )
-
-
-def sound_fields(request: Any) -> Json:
-    """The fields of a request made elsewhere that have the types that the spec gives them."""
-    if not isinstance(request, dict):
-        return {}
-    whole = request_shape(request)
-    if whole.accepts(request):
-        return request
-    return {k: v for k, v in request.items() if k in whole.fields and whole.fields[k].accepts(v)}
-
-
+@attrs.frozen(kw_only=True, repr=False)
 class Exchange:
-    """What clauses look at.
+    """What clauses look at, and what the choice of context is made from. Make one with `build`.
 
-    `raw` and `sent` are as they came. `reply` and `request` hold only their well-typed parts, so a
-    clause can use any field that is there. `facts` says which clauses apply.
+    `raw_reply` and `raw_request` are as they came. `reply` and `request` hold only the fields that
+    have the types which the spec gives them, so a clause can use any field that is there.
     """
 
-    status = 200
-    headers: Mapping[str, str] = {}
-    # What earlier exchanges of the same run showed, for clauses that compare replies.
-    memory: Json
-    _foreign_ids: list[int] | None = None
+    schema: Schema
+    raw_reply: Any
+    reply: Json
+    mismatches: Mapping[str, list[Mismatch]]
+    """Where the reply departs from its schema, by top-level field."""
+    raw_request: Json | None
+    request: Json
 
-    def __init__(
-        self,
-        schema: Shape,
-        raw: Any,
-        sent: Json | None = None,
-        request: Json | None = None,
-        facts: tuple[str, ...] = (),
-        secret: str = "",
-    ) -> None:
-        self.schema = schema
-        self.raw = raw
-        self.sent = sent
-        self.request: Json = request or {}
-        self.secret = secret
-        self.flaws: list[Flaw] = []
-        if not isinstance(raw, dict):
-            self.reply: Json = {}
-            self.facts = (*facts, "body")
-        else:
-            self.reply = raw if schema.accepts(raw) else schema.mend_fields(raw, (), self.flaws)
-            self.facts = (*facts, "body", "object") if sent is None else (*facts, *_PAIR)
+    original: str | None = None
+    """The caller's own context, which stands in for what was sent if the request is not known."""
+    stage: Stage = Stage.CLIENT
+    status: int = 200
+    headers: Mapping[str, str] = _EMPTY
+    from_server: bool = False
+    """True if no other client has had the chance to edit the reply."""
+    is_answer: bool = True
+    """False for a refusal, or a probe of something else. Only clauses for that probe then apply."""
+    probe_tags: frozenset[str] = frozenset()
+    """What the suite was testing with this request."""
+    earlier_policies: Mapping[str, str] = _EMPTY
+    """The `policy_version` that each operating point first gave in this run."""
+    api_key: str = ""
+    """Known here only so that it can be kept out of messages."""
 
-    def describe_body(self) -> str:
-        return str(self.raw) if isinstance(self.raw, Unparsed) else json_type(self.raw)
+    @classmethod
+    def build(
+        cls,
+        schema: Schema,
+        raw_reply: Any,
+        raw_request: Json | None = None,
+        *,
+        request_is_valid: bool = False,
+        **details: Any,
+    ) -> Self:
+        """Check a reply against its schema, and the request too unless that has been done."""
+        reply, mismatches = prune_invalid(schema, raw_reply if isinstance(raw_reply, dict) else {})
+        request = raw_request or {}
+        return cls(
+            schema=schema,
+            raw_reply=raw_reply,
+            reply=reply,
+            mismatches=mismatches if isinstance(raw_reply, dict) else {},
+            raw_request=raw_request,
+            request=request if request_is_valid else _valid_fields(request),
+            **details,
+        )
 
-    def records(self) -> list[Any]:
-        records = self.sent.get("records") if self.sent else None
-        return records if isinstance(records, list) else []
+    @property
+    def operating_point(self) -> str | None:
+        """The label that the request pinned."""
+        label: str | None = self.request.get("budget", {}).get("operating_point")
+        return label
 
-    def texts(self) -> list[str]:
-        return texts_of(self.sent or {})
+    # What follows reads the raw messages and checks their types itself. The choice of context
+    # depends on it, so no edit to the spec may weaken it.
 
-    def foreign_ids(self) -> list[int] | None:
-        """Where `selected` names an id that was not sent. None unless every record had an id."""
-        if self._foreign_ids is None and self.sent and "records" in self.sent:
-            try:
-                ids = {record["id"] for record in self.records()}
-                named = [item["record_id"] for item in self.raw["selected"]]
-                if None not in ids and "" not in ids:
-                    self._foreign_ids = [i for i, name in enumerate(named) if name not in ids]
-            except (KeyError, TypeError):
-                pass
-        return self._foreign_ids
+    def raw(self, name: str) -> Any:
+        """A field of the reply as it came, or None."""
+        return self.raw_reply.get(name) if isinstance(self.raw_reply, dict) else None
 
-    def missing_required_ids(self) -> int | None:
-        """How many required records `selected` lacks. None if that cannot be told."""
+    @property
+    def was_rewritten(self) -> bool:
+        """Whether the reply says that screening removed text."""
+        metrics = self.raw("format_metrics")
+        action = metrics.get("security_action") if isinstance(metrics, dict) else None
+        return (
+            self.raw("outcome") in _SCREENED_OUTCOMES
+            or action in _SCREENING_ACTIONS
+            or self.raw("security_action") in _SCREENING_ACTIONS
+        )
+
+    @property
+    def is_screened(self) -> bool:
+        """Whether the caller's own text was flagged. Another request's reply says nothing of it."""
+        if not self.was_rewritten:
+            return False
+        if self.raw_request is None:
+            return True
+        sent, echo = self.raw_request.get("request_id"), self.raw("request_id")
+        return echo in ("", None) if sent is None else bool(echo == sent)
+
+    @cached_property
+    def selected_ids(self) -> list[str] | None:
+        """The ids in `selected`, or None if it is absent or malformed."""
+        entries = self.raw("selected")
+        if not isinstance(entries, list):
+            return None
+        ids = [entry.get("record_id") if isinstance(entry, dict) else None for entry in entries]
+        strings = [name for name in ids if isinstance(name, str)]
+        return strings if len(strings) == len(ids) else None
+
+    @cached_property
+    def records_by_id(self) -> dict[Any, Json] | None:
+        """The records that were sent. None unless each had an id, as the server makes up others."""
         try:
-            required = set((self.sent or {})["task"]["required_record_ids"])
-            if not required or (self.sent or {}).get("return_per_record") is False:
-                return None
-            return len(required - {item["record_id"] for item in self.raw["selected"]})
+            by_id = {record["id"]: record for record in (self.raw_request or {})["records"]}
         except (KeyError, TypeError):
             return None
+        return None if None in by_id or "" in by_id else by_id
 
-    def is_quarantined(self) -> bool:
-        metrics = self.raw.get("format_metrics")
-        return isinstance(metrics, dict) and metrics.get("security_action") == "quarantine"
+    def unknown_ids(self) -> list[str] | None:
+        """The selected ids that were never sent, or None if that cannot be told."""
+        if self.selected_ids is None or self.records_by_id is None:
+            return None
+        return [name for name in self.selected_ids if name not in self.records_by_id]
 
-    def label(self, text: str) -> str:
-        """A server's string if it is plainly a name, and otherwise only its length."""
-        if "probe" in self.facts:  # The records are the suite's own.
-            return text.replace(self.secret, "$NEEDLEPATH_API_KEY")[:200]
-        return safe_label(text, self.secret, self.sent)
+    def missing_required_ids(self) -> set[str] | None:
+        """The required records that were not selected, or None if that cannot be told."""
+        request = self.raw_request or {}
+        task = request.get("task")
+        required = task.get("required_record_ids") if isinstance(task, dict) else None
+        if not required or not isinstance(required, list):
+            return None
+        if self.selected_ids is None or request.get("return_per_record") is False:
+            return None
+        return {name for name in required if isinstance(name, str)} - set(self.selected_ids)
+
+    @cached_property
+    def has_foreign_text(self) -> bool:
+        """Whether `rendered_context` is plainly not drawn from the request, if that is known."""
+        rendered = self.raw("rendered_context")
+        if not isinstance(rendered, str):
+            return False
+        if not self.raw_request or not has_context(self.raw_request):
+            return self.original is not None and is_foreign_to_original(rendered, self.original)
+        by_id = self.records_by_id or {}
+        named = [by_id[name] for name in dict.fromkeys(self.selected_ids or ()) if name in by_id]
+        return is_foreign(rendered, self.raw_request, named)
+
+    def redact(self, text: str) -> str:
+        """A string from the server, in a form that is safe to show."""
+        if self.stage is Stage.SUITE:  # The records are the suite's own.
+            return hide_key(text, self.api_key)[:200]
+        return redact(text, self.api_key, texts_in(self.raw_request or {}))
 
     def quote(self, text: str) -> str:
-        label = self.label(text)
-        return label if label != text and label.startswith("<") else json.dumps(label)
+        """`redact`, with quotation marks if the string itself is shown."""
+        shown = self.redact(text)
+        is_length_only = shown != text and shown.startswith("<")
+        return shown if is_length_only else json.dumps(shown)
 
 
-_PAIR = ("body", "object", "request")
-
-
-def texts_of(request: Json) -> list[str]:
-    """The caller's text, as far as it can be found even in an invalid request."""
-    records = request.get("records")
-    if not isinstance(records, list):
-        records = [records]
-    texts = [r.get("text") if isinstance(r, dict) else r for r in records]
-    return [text for text in (*texts, request.get("text")) if isinstance(text, str)]
-
-
-def holds_key(text: str, secret: str) -> bool:
-    """Whether `text` has the key in it, or what looks like anyone's."""
-    return "np_live_" in text or (secret in text if len(secret) > 7 else text == secret != "")
-
-
-def safe_label(text: str, secret: str = "", request: Json | None = None) -> str:
-    """`text` if it is a short name that repeats neither the key nor the caller's records."""
-
-    def overlaps(other: str) -> bool:
-        return (len(text) > 7 and text in other) or (len(other) > 7 and other in text)
-
-    safe = _TOKEN.fullmatch(text) and not holds_key(text, secret) and not overlaps(secret)
-    # A lone lowercase word, such as a new outcome, gives nothing away by also being in a record.
-    if safe and (_WORD.fullmatch(text) or not any(map(overlaps, texts_of(request or {})))):
-        return text
-    return f"<{len(text):,} characters>"
+def _valid_fields(request: Json) -> Json:
+    schema = request_schema(request)
+    if not request or schema.accepts(request):
+        return request
+    return {
+        name: value
+        for name, value in request.items()
+        if name in schema.fields and schema.fields[name].accepts(value)
+    }

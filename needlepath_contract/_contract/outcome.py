@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from needlepath_contract._contract.schema import shape
+from needlepath_contract._contract.schema import reply_schema
 
 _NAMED = ("engaged", "stood_down", "escalated", "sanitized_fallback", "blocked")
 
@@ -21,16 +21,25 @@ class Outcome(str):
     @property
     def is_known(self) -> bool:
         """Whether the spec lists this value."""
-        return self in KNOWN
+        return self in _KNOWN
 
 
-def _listed() -> frozenset[str]:
-    field = shape("reply", "ContextResponse").fields.get("outcome")
+def as_outcome(value: object) -> Outcome | None:
+    """The constant for a known value, a new `Outcome` for any other string, or else None."""
+    if not isinstance(value, str):
+        return None
+    return _KNOWN.get(value) or Outcome(value)
+
+
+def _values_in_the_spec() -> frozenset[str]:
+    """The listed values of `outcome`. A spec that keeps an enum open may give them as examples."""
+    field = reply_schema("select").fields.get("outcome")
     if field is None:
         return frozenset()
-    return field.known or frozenset(v for v in field.schema.get("examples", []) if type(v) is str)
+    examples = field.definition.get("examples", [])
+    return field.known_values or frozenset(value for value in examples if isinstance(value, str))
 
 
-KNOWN = {value: Outcome(value) for value in _listed() or _NAMED}
-for _value in {*KNOWN, *_NAMED}:
-    setattr(Outcome, _value.upper(), KNOWN.get(_value, Outcome(_value)))
+_KNOWN = {value: Outcome(value) for value in _values_in_the_spec() or _NAMED}
+for _value in {*_KNOWN, *_NAMED}:
+    setattr(Outcome, _value.upper(), as_outcome(_value))

@@ -3,12 +3,10 @@
 import enum
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping
-from itertools import chain
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from needlepath_contract._contract.exchange import request_shape
-from needlepath_contract._contract.schema import Json, Shape, shape
+from needlepath_contract._contract.schema import Json, named_schema
 from needlepath_contract.errors import InvalidRequestError
 from needlepath_generated.models import BudgetSpec, ContextRecord, TaskSpec
 from needlepath_generated.types import Unset
@@ -19,123 +17,154 @@ Budget = BudgetSpec
 
 MAX_DEPTH = 100
 
-_only_scalars = frozenset({str, int, bool, type(None)}).issuperset
-# At the top level the service would ignore these without a word.
-_MISPLACED = {
-    name: owner
-    for owner, schema in (("Task", "TaskSpec"), ("Budget", "BudgetSpec"))
-    for name in shape("request", schema).fields
-    if name not in shape("request", "ContextRequest").fields
-}
+# These go into a body as they are. A float does not, since it may be NaN.
+_SCALARS = frozenset({str, int, bool, type(None)})
 
 
 class Model(Protocol):
+    """A generated model."""
+
     def to_dict(self) -> dict[str, Any]: ...
 
 
 class Unsendable(NamedTuple):
-    """Takes the place of a value that JSON cannot carry. orjson refuses it."""
+    """Takes the place of a value that JSON cannot carry, so that the error can name its field."""
 
     found: str
 
 
-def plain(value: Any, depth: int = 0) -> Any:
-    """A copy of `value` in JSON's own types."""
-    kind = type(value)
-    if kind is Record or (kind is not dict and hasattr(value, "additional_properties")):
-        try:
-            value = value.to_dict()
-        except (AttributeError, TypeError):
-            return Unsendable(f"a {kind.__name__} with a field of the wrong type")
-        if _only_scalars(map(type, value.values())):
-            return value
-    elif kind is dict:
-        if _only_scalars(map(type, value.values())):
-            return value.copy()
-    elif kind is list or kind is tuple:
-        pass
-    elif isinstance(value, enum.Enum):
-        return plain(value.value, depth)
-    elif isinstance(value, str):
-        return str.__str__(value)
-    elif value is None or kind is bool or kind is int:
-        return value
-    elif isinstance(value, numbers.Integral):
-        return int(value)
-    elif isinstance(value, numbers.Real):
-        return float(value) if math.isfinite(value) else Unsendable(str(float(value)))
-    elif not isinstance(value, Mapping | list | tuple):
-        return Unsendable(kind.__name__)
+def to_json_value(value: Any, depth: int = 0) -> Any:
+    """A copy of `value` in JSON's own types. Strings are shared, and not copied."""
     if depth > MAX_DEPTH:
         raise InvalidRequestError(f"the request is nested over {MAX_DEPTH} deep, or holds itself")
+    if type(value) is dict:
+        return _convert_fields(value.copy(), depth)
+    if type(value) is Record:
+        return _convert_model(value, depth)
     if isinstance(value, (list, tuple)):
-        return [item if type(item) is str else plain(item, depth + 1) for item in value]
+        return [
+            item if type(item) in _SCALARS else to_json_value(item, depth + 1) for item in value
+        ]
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else Unsendable(str(float(value)))
+    return _convert_unusual(value, depth)
+
+
+def _convert_fields(fields: Json, depth: int) -> Json:
+    """Convert the values of a dict that is ours to change."""
+    if _SCALARS.issuperset(map(type, fields.values())):
+        return fields
+    for name, value in list(fields.items()):
+        if isinstance(value, Unset):
+            del fields[name]
+        elif type(value) not in _SCALARS:
+            fields[name] = to_json_value(value, depth + 1)
+    return fields
+
+
+def _convert_model(model: Model, depth: int) -> Any:
+    try:
+        fields = model.to_dict()
+    except (AttributeError, TypeError):
+        return Unsendable(f"a {type(model).__name__} with a field of the wrong type")
+    return _convert_fields(fields, depth)
+
+
+def _convert_unusual(value: Any, depth: int) -> Any:
+    """Other models and mappings, enums, and the strings and numbers of libraries such as NumPy."""
+    if hasattr(value, "additional_properties"):
+        return _convert_model(value, depth)
+    if isinstance(value, Mapping):
+        return _convert_fields(dict(value), depth)
+    if isinstance(value, enum.Enum):
+        return to_json_value(value.value, depth)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return to_json_value(float(value), depth)
+    return Unsendable(type(value).__name__)
+
+
+def context_fields(records: Any, text: Any) -> Json:
+    """The `records` and `text` of a request.
+
+    This raises no error of its own, so that whatever is wrong with a call, the caller's text is
+    still there to fall back on. Anything invalid is left for validation to name.
+    """
+    fields: Json = {}
+    if text is not None:
+        fields["text"] = _convert_context(text)
+    if _is_a_series_of_records(records):
+        converted = map(_convert_context, records)
+        fields["records"] = [{"text": item} if type(item) is str else item for item in converted]
+    elif records is not None:
+        fields["records"] = _convert_context(records)
+    return fields
+
+
+def _is_a_series_of_records(value: Any) -> bool:
+    # Iterating over a mapping or a data frame gives its keys, which would pass for records.
+    is_keyed = isinstance(value, Mapping) or hasattr(value, "columns")
+    return isinstance(value, Iterable) and not is_keyed and not isinstance(value, str | bytes)
+
+
+def _convert_context(value: Any) -> Any:
+    try:
+        return to_json_value(value)
+    except InvalidRequestError:
+        too_deep = Unsendable(f"a value that is nested over {MAX_DEPTH} deep, or holds itself")
+    if isinstance(value, Record):
+        value = value.to_dict()
+    if not isinstance(value, Mapping):
+        return too_deep
     return {
-        key: item if type(item) is str else plain(item, depth + 1)
-        for key, item in value.items()
-        if not isinstance(item, Unset)
+        name: item if isinstance(item, str) or type(item) in _SCALARS else too_deep
+        for name, item in value.items()
     }
 
 
-def add_context(body: Json, records: Any, text: Any) -> None:
-    """Put the caller's context in `body` first, so that it outlives any later error."""
-    if text is not None:
-        body["text"] = plain(text)
-    if isinstance(records, Iterable) and not isinstance(records, (str, bytes, Mapping)):
-        listed = list(records)
-        try:
-            body["records"] = _plain_records(listed)
-        except InvalidRequestError as error:
-            body["records"] = list(map(_text_only, listed))
-            raise InvalidRequestError(f"records: {error}") from None
-    elif records is not None:
-        body["records"] = plain(records)
-    if (records is None) == (text is None):
-        given = "neither" if text is None else "both"
-        raise InvalidRequestError(f"give exactly one of records and text, not {given}")
+def task_field(task: Any) -> Any:
+    converted = to_json_value(task)
+    return {"prompt": converted} if isinstance(converted, str) else converted
 
 
-def _plain_records(records: list[Any]) -> Any:
-    """`plain(records)`, without a call for each value when they are of one class and plain."""
-    kinds = set(map(type, records))
-    if kinds != {Record} and kinds != {dict}:
-        return plain(records)
-    copy: Callable[[Any], Json] = Record.to_dict if Record in kinds else dict.copy
-    try:
-        copies = list(map(copy, records))
-    except (AttributeError, TypeError):
-        return plain(records)
-    return copies if _are_plain([*chain.from_iterable(map(dict.values, copies))]) else plain(copies)
+def budget_field(budget: Any, operating_point: str) -> Json:
+    """The budget, pinned to `operating_point` unless it names its own."""
+    converted = to_json_value(budget)
+    field = converted if isinstance(converted, dict) else {"max_context_tokens": converted}
+    if field.get("operating_point") in (None, ""):
+        field["operating_point"] = operating_point
+    return field
 
 
-def _are_plain(values: list[Any]) -> bool:
-    """Whether `plain` would only copy these. It looks a few levels down, so a cycle is a no."""
-    for _ in range(3):
-        if _only_scalars(kinds := set(map(type, values))):
-            return True
-        if not _only_scalars(kinds - {float, list, dict}):
-            return False
-        if not all(map(math.isfinite, [value for value in values if type(value) is float])):
-            return False
-        inside = (v if type(v) is list else v.values() for v in values if type(v) in (list, dict))
-        values = [*chain.from_iterable(inside)]
-    return not values
+def check_keywords(method: str, given: Iterable[str], allowed: frozenset[str]) -> None:
+    """Refuse a keyword that the spec lacks, as Python would: it may be a typo, or a secret."""
+    for name in given:
+        if name not in allowed:
+            message = f"{method}() got an unexpected keyword argument {name!r}"
+            raise TypeError(f"{message}. {_advice_on_keyword(name)}")
 
 
-def _text_only(record: Any) -> Any:
-    return record.get("text") if isinstance(record, Mapping) else getattr(record, "text", record)
+def _advice_on_keyword(name: str) -> str:
+    if name == "api_key":
+        return "For another key, use client.with_options(api_key=...)."
+    for model, schema_name in (("Task", "TaskSpec"), ("Budget", "BudgetSpec")):
+        if name in named_schema("request", schema_name).fields:
+            return f"{name} belongs inside {model}(...)."
+    return "A field that the spec lacks goes in extra_body={...}."
 
 
-def add_settings(body: Json, task: Any, budget: Any, operating_point: str, fields: Json) -> Shape:
-    """Complete `body`, and return the shape that it has to have."""
-    for name, value in fields.items():
-        if name in _MISPLACED:
-            raise InvalidRequestError(f"{name} belongs inside {_MISPLACED[name]}(...)")
-        if not isinstance(value, Unset):
-            body[name] = plain(value)
-    task, budget = plain(task), plain(budget)
-    body["task"] = {"prompt": task} if isinstance(task, str) else task
-    body["budget"] = budget if isinstance(budget, dict) else {"max_context_tokens": budget}
-    if body["budget"].get("operating_point") in (None, ""):
-        body["budget"]["operating_point"] = operating_point
-    return request_shape(body)
+def add_extra_body(body: Json, extra_body: Any, reserved: Iterable[str]) -> None:
+    """Add the fields that the spec lacks. They may not replace what the call itself sets."""
+    if extra_body is None:
+        return
+    if not isinstance(extra_body, Mapping):
+        raise InvalidRequestError(f"extra_body: expected object, found {type(extra_body).__name__}")
+    for name in (*reserved, *body):
+        if name in extra_body:
+            raise InvalidRequestError(f"extra_body: {name} is an argument of its own")
+    body.update(to_json_value(extra_body))

@@ -1,132 +1,227 @@
-"""A table of clauses. One table feeds the client's warnings, the suite, the audit and the docs."""
+"""A table of clauses. One table feeds the client's warnings, the audit, the suite and the docs.
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Literal, NamedTuple
+A clause is a function of an `Exchange`, with an id, a sentence and its needs. It is run only when
+all of its needs are met, and is otherwise "not exercised":
+
+    stage     the first `Stage` that runs it
+    reply     fields that the reply must have, well typed and not null
+    request   the same for the request
+    facts     `Fact`s that must be true of the exchange
+    probe     the tag of the suite's probes that it is about
+
+Each need is checked against the table's vocabulary when the clause is defined, because a mistyped
+one could never be met, and the clause would never run.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from enum import StrEnum
+from typing import Generic, Literal, TypedDict, TypeVar, Unpack
 
 import attrs
 
-from needlepath_contract._contract.exchange import Exchange
-from needlepath_contract.errors import ContractError, Violation
+from needlepath_contract._contract.exchange import Exchange, Stage
+from needlepath_contract._contract.schema import Json, Mismatch
+from needlepath_contract.errors import ContractError, NeedlepathError, Violation
+
+E = TypeVar("E", bound=Exchange)
+Level = Literal["MUST", "SHOULD"]
+
+Verdict = Literal[True] | Mismatch | list[Mismatch] | None
+"""True if the clause holds, None if this exchange cannot tell, or else how it is broken."""
+Check = Callable[[E], Verdict]
 
 
-class Miss(NamedTuple):
-    path: str
-    expected: object
-    found: object
+class Fact(StrEnum):
+    """Something that a clause can require of an exchange."""
+
+    ANSWER = "the request was answered with a success"
+    OBJECT = "the reply is a JSON object"
+    REQUEST = "the request is known"
+    FROM_SERVER = "the reply came straight from a server"
+    SELECTION = "the engine made a selection"
+    ENGINE_FAILURE = "the engine engaged, and then fell back"
+    STAND_DOWN = "the engine stood down"
+    ESCALATION = "the engine escalated"
+    CALLS = "the turn has function calls"
+    TOOLS = "the tools are known"
 
 
-# True if the clause holds, None if this exchange cannot tell, or how it is broken.
-Verdict = Literal[True] | Miss | list[Miss] | None
-Check = Callable[[Exchange], Verdict]
+class Needs(TypedDict, total=False):
+    stage: Stage
+    reply: Collection[str]
+    request: Collection[str]
+    facts: Collection[Fact]
+    probe: str
 
 
-@attrs.frozen
-class Clause:
-    """A rule, and the facts without which it is not checked.
-
-    `$.x` needs that field in the reply, and `request.x` in the request. Any other need is one of
-    the exchange's own facts.
-    """
-
+@attrs.frozen(kw_only=True)
+class Clause(Generic[E]):
     id: str
-    level: Literal["MUST", "SHOULD"]
+    level: Level
     text: str
-    needs: frozenset[str]
-    check: Check
-    fatal: bool = False
+    check: Check[E]
+    fatal: bool
+    """Whether a client raises `ContractError` when this is broken. Otherwise it only warns."""
+    stage: Stage
+    reply: frozenset[str]
+    request: frozenset[str]
+    facts: frozenset[Fact]
+    probe: str | None
 
 
-class Table:
-    def __init__(self, situation: Callable[[Exchange], str] = lambda _: "") -> None:
-        """`situation` gives one more fact, from the values in the reply."""
-        self.clauses: dict[str, Clause] = {}
-        self._situation = situation
-        self._reply_keys: frozenset[str] = frozenset()
-        self._request_keys: frozenset[str] = frozenset()
-        self._plan = lru_cache(maxsize=512)(self._applicable)
+class ClauseCrashError(Exception):
+    """A clause raised an exception. That is a bug here, and says nothing about the server."""
 
-    def must(self, id: str, text: str, needs: str, fatal: bool = False) -> Callable[[Check], Check]:
-        return lambda check: self._add(
-            Clause(id, "MUST", text, frozenset(needs.split()), check, fatal)
+
+class ClauseTable(Generic[E]):
+    def __init__(
+        self,
+        *,
+        reply_fields: Iterable[str] = (),
+        request_fields: Iterable[str] = (),
+        probe_tags: Iterable[str] = (),
+        own_facts: Callable[[E], Iterable[Fact]] = lambda exchange: (),
+    ) -> None:
+        """The first three are the vocabulary. `own_facts` reads this contract's facts off a reply.
+
+        A clause's own id is always a probe tag.
+        """
+        self.clauses: dict[str, Clause[E]] = {}
+        self.reply_fields = frozenset(reply_fields)
+        self.request_fields = frozenset(request_fields)
+        self.probe_tags = frozenset(probe_tags)
+        self._own_facts = own_facts
+        self._by_stage: dict[Stage, list[Clause[E]]] = {stage: [] for stage in Stage}
+
+    def must(
+        self, id: str, text: str, *, fatal: bool = False, **needs: Unpack[Needs]
+    ) -> Callable[[Check[E]], Check[E]]:
+        """Decorates a rule that the vendor's API reference states or plainly implies."""
+        return lambda check: self.add(id, "MUST", text, check, fatal=fatal, **needs)
+
+    def should(self, id: str, text: str, **needs: Unpack[Needs]) -> Callable[[Check[E]], Check[E]]:
+        """Decorates a rule that is known only from a secondary source."""
+        return lambda check: self.add(id, "SHOULD", text, check, **needs)
+
+    def add(
+        self,
+        id: str,
+        level: Level,
+        text: str,
+        check: Check[E],
+        *,
+        fatal: bool = False,
+        stage: Stage = Stage.CLIENT,
+        reply: Collection[str] = (),
+        request: Collection[str] = (),
+        facts: Collection[Fact] = (),
+        probe: str | None = None,
+    ) -> Check[E]:
+        unknown = set(reply) - self.reply_fields
+        unknown |= set(request) - self.request_fields
+        if probe not in (None, id, *self.probe_tags):
+            unknown.add(str(probe))
+        if unknown:
+            raise ValueError(f"the clause {id} has unknown needs: {', '.join(sorted(unknown))}")
+        if id in self.clauses:
+            raise ValueError(f"the clause {id} is defined twice")
+
+        clause = self.clauses[id] = Clause(
+            id=id,
+            level=level,
+            text=text,
+            check=check,
+            fatal=fatal,
+            stage=Stage.SUITE if probe else stage,
+            reply=frozenset(reply),
+            request=frozenset(request),
+            facts=frozenset(map(Fact, facts)),
+            probe=probe,
         )
+        for running_stage, clauses in self._by_stage.items():
+            if running_stage >= clause.stage:
+                clauses.append(clause)
+        return check
 
-    def should(self, id: str, text: str, needs: str) -> Callable[[Check], Check]:
-        return lambda check: self._add(Clause(id, "SHOULD", text, frozenset(needs.split()), check))
+    def judge(self, exchange: E, passed: set[str] | None = None) -> list[Violation]:
+        """Run every clause that applies, and add the ids of those that hold to `passed`.
 
-    def _add(self, clause: Clause) -> Check:
-        self.clauses[clause.id] = clause
-        self._reply_keys |= {need[2:] for need in clause.needs if need.startswith("$.")}
-        self._request_keys |= {need[8:] for need in clause.needs if need.startswith("request.")}
-        return clause.check
-
-    def _applicable(
-        self, reply: frozenset[str], request: frozenset[str], situation: str, own: tuple[str, ...]
-    ) -> list[tuple[str, Check]]:
-        facts = {situation, *own, *(f"$.{k}" for k in reply), *(f"request.{k}" for k in request)}
-        return [(c.id, c.check) for c in self.clauses.values() if c.needs <= facts]
-
-    def judge(self, x: Exchange, passed: set[str] | None = None) -> list[Violation]:
-        """Check every clause that applies. The ids of those that hold are added to `passed`."""
+        If a clause crashes, the audit and the suite stop with `ClauseCrashError`. A client reports
+        it as a violation of that clause, so that our bug does not take down a caller's request.
+        """
         violations: list[Violation] = []
-        reply, request = (
-            self._reply_keys.intersection(x.reply),
-            self._request_keys.intersection(x.request),
-        )
-        for id, check in self._plan(reply, request, self._situation(x), x.facts):
+        for clause in self._applicable(exchange):
             try:
-                verdict = check(x)
-            except (TypeError, KeyError, AttributeError, OverflowError):
-                if self.clauses[id].fatal:
-                    raise
-                continue  # A regenerated spec may allow a type that this clause cannot judge.
+                verdict = clause.check(exchange)
+            except NeedlepathError:
+                raise  # The caller's own mistake, such as a tool whose schema is unusable.
+            except Exception as error:
+                verdict = _report_crash(clause.id, error, exchange.stage)
             if verdict is True:
                 if passed is not None:
-                    passed.add(id)
+                    passed.add(clause.id)
             elif verdict:
-                for miss in verdict if isinstance(verdict, list) else [verdict]:
-                    violations.append(Violation(id, miss.path, str(miss.expected), str(miss.found)))
+                violations += _violations(clause.id, verdict)
         return violations
 
-    def enforce(self, x: Exchange) -> list[Violation]:
-        """The warnings of a usable reply. Any other raises, with all of its violations."""
-        violations = self.judge(x)
-        if violations and any(self.clauses[violation.clause].fatal for violation in violations):
+    def any_is_fatal(self, violations: Iterable[Violation]) -> bool:
+        """Whether a client would raise `ContractError` for these."""
+        return any(self.clauses[violation.clause].fatal for violation in violations)
+
+    def enforce(self, exchange: E) -> list[Violation]:
+        """The warnings of a usable reply. Any other reply raises, with all of its violations."""
+        violations = self.judge(exchange)
+        if violations and self.any_is_fatal(violations):
             raise ContractError(violations)
         return violations
 
+    def _applicable(self, exchange: E) -> list[Clause[E]]:
+        reply = _fields_with_values(exchange.reply) if exchange.is_answer else set()
+        request = _fields_with_values(exchange.request) if exchange.is_answer else set()
+        facts = set(self._facts(exchange))
+        return [
+            clause
+            for clause in self._by_stage[exchange.stage]
+            if clause.request <= request
+            and clause.reply <= reply
+            and clause.facts <= facts
+            and (clause.probe is None or clause.probe in exchange.probe_tags)
+        ]
 
-def add_shape_clauses(table: Table) -> None:
-    """The clauses that come from a reply's schema alone."""
-
-    @table.must("body/json-object", "The body is a JSON object.", "body", fatal=True)
-    def _(x: Exchange) -> Verdict:
-        return isinstance(x.raw, dict) or Miss("$", "a JSON object", x.describe_body())
-
-    def add(register: Callable[[Check], Check], group: str) -> None:
-        register(lambda x: not x.flaws or _flaws(x, group) or True)
-
-    text = "Every required field is there and is not null."
-    add(table.must("fields/required", text, "object", fatal=True), "absent")
-    text = "Every required field has its JSON type."
-    add(table.must("fields/required-types", text, "object", fatal=True), "mistyped")
-    text = "A documented optional field has its JSON type when it is there."
-    add(table.must("fields/optional-types", text, "object"), "optional")
-    text = "Nested and undocumented fields agree with the spec."
-    add(table.should("fields/details", text, "object"), "detail")
+    def _facts(self, exchange: E) -> Iterator[Fact]:
+        if not exchange.is_answer:
+            return
+        yield Fact.ANSWER
+        if exchange.from_server:
+            yield Fact.FROM_SERVER
+        if isinstance(exchange.raw_reply, dict):
+            yield Fact.OBJECT
+            if exchange.raw_request is not None:
+                yield Fact.REQUEST
+            yield from self._own_facts(exchange)
 
 
-def _flaws(x: Exchange, group: str) -> list[Miss]:
-    misses = []
-    for flaw in x.flaws:
-        name = str(flaw.path[0])
-        listed = x.schema.schema["properties"].get(name) or {}
-        if name in x.schema.required and name not in x.reply:
-            kind = "absent" if x.raw.get(name) is None else "mistyped"
-        elif len(flaw.path) == 1 and listed.get("x-conformance") != "should":
-            kind = "optional"
-        else:
-            kind = "detail"
-        if kind == group:
-            misses.append(Miss(flaw.where, flaw.expected, flaw.found))
-    return misses
+def _fields_with_values(message: Json) -> set[str]:
+    return {name for name, value in message.items() if value is not None}
+
+
+def _report_crash(clause_id: str, error: Exception, stage: Stage) -> Mismatch:
+    # Only the type is named, since the message could quote the reply.
+    name = type(error).__name__
+    if stage is not Stage.CLIENT:
+        raise ClauseCrashError(f"the clause {clause_id} crashed with {name}") from error
+    return Mismatch("$", "a reply that this clause can judge", f"one that crashed it with {name}")
+
+
+def _violations(clause_id: str, verdict: Mismatch | list[Mismatch]) -> list[Violation]:
+    mismatches = verdict if isinstance(verdict, list) else [verdict]
+    return [
+        Violation(clause_id, path, _show(expected), _show(found))
+        for path, expected, found in mismatches
+    ]
+
+
+def _show(value: object) -> str:
+    # Python refuses to print an integer of thousands of digits, and nobody wants to read one.
+    is_huge = isinstance(value, int) and abs(value) >= 10**30
+    return "a huge number" if is_huge else str(value)

@@ -9,6 +9,9 @@ from needlepath_contract._standin.engine import Json
 from needlepath_contract._standin.service import Answer
 
 DROP: Any = object()
+_SOMEONE_ELSES = (
+    "Our clinic moved the appointment of its patient to Thursday, since her scan needs repeating."
+)
 _Change = Callable[[Json, Json], Json]
 
 # With one of these, the service accepts what it should refuse.
@@ -174,6 +177,7 @@ FAULTS: dict[str, Callable[[Answer], None]] = {
     "render/always": _on(
         "engaged", lambda r, q: {"rendered_context": ""} if q.get("render") is False else {}
     ),
+    "render/from-the-input": _on("engaged", {"rendered_context": _SOMEONE_ELSES}),
     "render/plain-format": _each({"excerpt_format": "table"}),
     "render/holds-the-selection": _on("engaged", {"rendered_context": "See the invoice."}),
     "render/only-the-selection": _on("engaged", lambda r, q: {"rendered_context": _everything(q)}),

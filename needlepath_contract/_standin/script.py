@@ -59,6 +59,8 @@ def _as_outcome(outcome: str, reply: Json, request: Json) -> Json:
         kept = [record for record in records if record.get("id") in required] or records[:1]
         selected = [{"record_id": r.get("id") or "sha256:" + "0" * 16} for r in kept]
         rendered = "\n\n".join(record["text"] for record in kept)
+        if len(kept) == len(records):  # A client applies only what is shorter than its original.
+            rendered = rendered[: len(rendered) // 2]
         after = max(0, min(tokens(rendered), before - 1, reply["budget_tokens"]))
     saved = 0 if outcome == "escalated" else max(0, before - after)
     return {

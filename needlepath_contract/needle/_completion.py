@@ -6,9 +6,9 @@ from typing import Any
 
 import attrs
 
-from needlepath_contract._contract.exchange import parse
+from needlepath_contract._contract.parsing import parse
 from needlepath_contract.errors import Violation
-from needlepath_contract.needle._rules import CLAUSES, ENVELOPE, Status, Turn, status_of
+from needlepath_contract.needle._rules import CLAUSES, ENVELOPE, Status, Turn
 from needlepath_contract.needle._tools import ToolDefinition, Tools
 from needlepath_generated.models import NeedleEnvelope
 
@@ -23,17 +23,21 @@ class TurnType(str):
 
     @property
     def is_known(self) -> bool:
-        return self in ENVELOPE.fields["type"].known
+        return self in ENVELOPE.fields["type"].known_values
 
 
 @attrs.frozen
 class Call:
+    """A tool to run, as `tool(**arguments)`."""
+
     name: str
     arguments: dict[str, Any] = attrs.field(repr=False)
 
 
 @attrs.frozen(slots=False, kw_only=True)
 class Completion:
+    """One turn of the model, checked."""
+
     status: Status
     calls: list[Call]
     """Empty unless `status` is `calls`."""
@@ -52,7 +56,7 @@ class Completion:
     """Whether the engine thinks that the prompt says not to do this."""
     warnings: list[Violation]
     raw: dict[str, Any] = attrs.field(repr=False)
-    _reply: dict[str, Any] = attrs.field(repr=False)
+    _reply: dict[str, Any] = attrs.field(repr=False, alias="reply")
 
     @cached_property
     def envelope(self) -> NeedleEnvelope:
@@ -65,25 +69,29 @@ def check_completion(
 ) -> Completion:
     """Check one turn, and with `tools`, its calls. An unsafe turn raises `ContractError`."""
     known = None if tools is None else Tools(tools)
-    x = Turn(parse(envelope), known)
-    warnings = CLAUSES.enforce(x)
-    reply, status = x.reply, status_of(x)
+    turn = Turn.build(ENVELOPE, parse(envelope), tools=known)
+    warnings = CLAUSES.enforce(turn)
+    reply = turn.reply
+
     calls = []
-    for call in reply["function_calls"] if status is Status.CALLS else ():
-        defaults = known.defaults(call["name"]) if known else {}
-        calls.append(Call(call["name"], defaults | (call.get("arguments") or {})))
+    if turn.meaning is Status.CALLS:
+        for call in reply["function_calls"]:
+            defaults = known.defaults(call["name"]) if known else {}
+            calls.append(Call(call["name"], defaults | (call.get("arguments") or {})))
+
     # A doubt in the wrong type is still a doubt, so these two are read from the raw envelope.
-    doubts = x.raw["validation"] if isinstance(x.raw.get("validation"), dict) else {}
+    validation = turn.raw("validation")
+    doubts = validation if isinstance(validation, dict) else {}
     flagged = doubts.get("ungrounded") or []
     return Completion(
-        status=status,
+        status=turn.meaning,
         calls=calls,
         type=TurnType(reply["type"]),
         success=reply["success"],
         ungrounded=[str(item) for item in (flagged if isinstance(flagged, list) else [flagged])],
         negation=bool(doubts.get("negation")),
         warnings=warnings,
-        raw=x.raw,
+        raw=turn.raw_reply,
         reply=reply,
         **{name: reply.get(name) for name in (*_COPIED, *_FIGURES)},
     )

@@ -2,18 +2,22 @@
 
 import json
 from enum import StrEnum
-from typing import Any
+
+import attrs
 
 from needlepath_contract._contract.exchange import Exchange
-from needlepath_contract._contract.schema import json_path, shape
-from needlepath_contract._contract.table import Miss, Table, Verdict, add_shape_clauses
+from needlepath_contract._contract.schema import Mismatch, named_schema
+from needlepath_contract._contract.schema_clauses import add_schema_clauses
+from needlepath_contract._contract.table import ClauseTable, Fact, Verdict
 from needlepath_contract._text import json_type, printable
 from needlepath_contract.needle._tools import Tools
 
-ENVELOPE = shape("reply", "NeedleEnvelope")
+ENVELOPE = named_schema("reply", "NeedleEnvelope")
 
 
 class Status(StrEnum):
+    """What a turn means. Only `calls` has anything to run."""
+
     CALLS = "calls"
     REFUSED = "refused"
     WITHHELD = "withheld"
@@ -23,7 +27,7 @@ class Status(StrEnum):
     UNKNOWN = "unknown"
 
 
-_WITHOUT_CALLS = {
+_STATUS_OF_TYPE = {
     "call": Status.REFUSED,
     "refuse": Status.REFUSED,
     "respond": Status.FINISHED,
@@ -31,67 +35,90 @@ _WITHOUT_CALLS = {
 }
 
 
-def status_of(x: Exchange) -> Status:
-    if x.reply.get("success") is not True:
-        return Status.FAILED
-    if x.reply.get("function_calls"):
-        return Status.CALLS
-    if isinstance(held := x.raw.get("suppressed_calls"), list) and held:
-        return Status.WITHHELD
-    return _WITHOUT_CALLS.get(x.reply.get("type", ""), Status.UNKNOWN)
-
-
+@attrs.frozen(kw_only=True, repr=False)
 class Turn(Exchange):
-    def __init__(self, envelope: Any, tools: Tools | None) -> None:
-        super().__init__(ENVELOPE, envelope, facts=() if tools is None else ("tools",))
-        self.tools = tools
+    """An envelope, and the tools that its calls are held to."""
+
+    tools: Tools | None = None
+
+    @property
+    def meaning(self) -> Status:
+        if self.reply.get("success") is not True:
+            return Status.FAILED
+        # Needle's own `run()` ignores the calls of any other type of turn.
+        if self.reply.get("type") == "call" and self.reply.get("function_calls"):
+            return Status.CALLS
+        suppressed = self.raw("suppressed_calls")
+        if suppressed and isinstance(suppressed, list):
+            return Status.WITHHELD
+        return _STATUS_OF_TYPE.get(self.reply.get("type", ""), Status.UNKNOWN)
 
 
-def _tools(x: Exchange) -> Tools:
-    assert isinstance(x, Turn) and x.tools is not None
-    return x.tools
+def _facts(turn: Turn) -> list[Fact]:
+    facts = [] if turn.tools is None else [Fact.TOOLS]
+    return [*facts, Fact.CALLS] if turn.meaning is Status.CALLS else facts
 
 
-CLAUSES = Table(status_of)
-add_shape_clauses(CLAUSES)
+CLAUSES = ClauseTable[Turn](reply_fields=["type", "function_calls"], own_facts=_facts)
+add_schema_clauses(CLAUSES)
 
 
 @CLAUSES.must(
-    "calls/arguments-object", "Arguments are an object, or left out.", "calls", fatal=True
+    "calls/arguments-object",
+    "Arguments are an object, or left out.",
+    facts=[Fact.CALLS],
+    fatal=True,
 )
-def _(x: Exchange) -> Verdict:
-    for index, call in enumerate(x.raw["function_calls"]):
-        if not isinstance(given := call.get("arguments"), dict | None):
-            return Miss(f"$.function_calls[{index}].arguments", "object", json_type(given))
+def arguments_are_an_object(turn: Turn) -> Verdict:
+    for index, call in enumerate(turn.raw("function_calls")):
+        arguments = call.get("arguments")
+        if not isinstance(arguments, dict | None):
+            return Mismatch(f"$.function_calls[{index}].arguments", "object", json_type(arguments))
     return True
 
 
-@CLAUSES.must("calls/known-tool", "A call names one of the tools.", "calls tools", fatal=True)
-def _(x: Exchange) -> Verdict:
-    return [
-        Miss(f"$.function_calls[{index}].name", "one of the tools", json.dumps(call["name"][:80]))
-        for index, call in enumerate(x.reply["function_calls"])
-        if call["name"] not in _tools(x)
-    ] or True
+@CLAUSES.must(
+    "calls/known-tool",
+    "A call names one of the tools.",
+    facts=[Fact.CALLS, Fact.TOOLS],
+    fatal=True,
+)
+def calls_name_known_tools(turn: Turn) -> Verdict:
+    assert turn.tools is not None
+    mismatches = []
+    for index, call in enumerate(turn.reply["function_calls"]):
+        if call["name"] not in turn.tools:
+            path, name = f"$.function_calls[{index}].name", json.dumps(call["name"][:80])
+            mismatches.append(Mismatch(path, "one of the tools", name))
+    return mismatches or True
 
 
 @CLAUSES.must(
     "calls/valid-arguments",
     "No argument is missing, invented, mistyped or out of range.",
-    "calls tools",
+    facts=[Fact.CALLS, Fact.TOOLS],
     fatal=True,
 )
-def _(x: Exchange) -> Verdict:
-    misses, tools = [], _tools(x)
-    for index, call in enumerate(x.reply["function_calls"]):
-        name = call["name"]
-        for flaw in tools.flaws(name, call.get("arguments") or {}) if name in tools else ():
-            path = json_path(("function_calls", index, "arguments", *flaw.path))
-            misses.append(Miss(printable(path[:200]), f"{flaw.expected} for {name}", flaw.found))
-    return misses or True
+def arguments_fit_their_tools(turn: Turn) -> Verdict:
+    assert turn.tools is not None
+    mismatches = []
+    for index, call in enumerate(turn.reply["function_calls"]):
+        name, arguments = call["name"], call.get("arguments") or {}
+        if name not in turn.tools:
+            continue
+        for path, expected, found in turn.tools.parameters(name).check(arguments):
+            whole_path = printable(f"$.function_calls[{index}].arguments{path}"[:200])
+            mismatches.append(Mismatch(whole_path, f"{expected} for {name}", found))
+    return mismatches or True
 
 
-@CLAUSES.should("calls/type", "A turn with calls is not typed as one without.", "calls $.type")
-def _(x: Exchange) -> Verdict:
-    kind = x.reply["type"]
-    return kind == "call" or kind not in _WITHOUT_CALLS or Miss("$.type", '"call"', x.quote(kind))
+@CLAUSES.should(
+    "calls/type",
+    "A turn with calls has the type `call`. Those of any other turn are not offered.",
+    reply=["type", "function_calls"],
+)
+def only_a_call_turn_has_calls(turn: Turn) -> Verdict:
+    if not turn.reply["function_calls"] or turn.meaning is Status.FAILED:
+        return None
+    turn_type = turn.reply["type"]
+    return turn_type == "call" or Mismatch("$.type", '"call"', turn.quote(turn_type))

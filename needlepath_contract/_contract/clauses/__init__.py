@@ -1,6 +1,17 @@
-"""Every rule of the Needlepath contract that is not a type. Importing a module fills the table."""
+"""Every rule of the Needlepath contract that is not a type, in one table.
 
-from needlepath_contract._contract.clauses import accounting, content, outcomes, service
+`base` makes the table, and importing each of the other modules adds that module's clauses to it.
+"""
+
+from needlepath_contract._contract.clauses import (
+    budgets,
+    echo,
+    outcomes,
+    records,
+    rendering,
+    service,
+    tokens,
+)
 from needlepath_contract._contract.clauses.base import CLAUSES
 
-__all__ = ["CLAUSES", "accounting", "content", "outcomes", "service"]
+__all__ = ["CLAUSES", "budgets", "echo", "outcomes", "records", "rendering", "service", "tokens"]

@@ -1,35 +1,58 @@
-"""The table, and the facts that its clauses can ask for.
+"""The table of Needlepath's clauses, and the words that their needs can use.
 
-body, object   a successful select reply, and one that is a JSON object
-request        its request is known
-selection      the engine engaged and did not fail
-stood_down, escalated, failed   the other situations that a clause singles out
-http           the reply came straight from a server
-audit          there is time to read record text, which the client does not spend
-probe          the suite made the request, and probe:NAME says what it was testing
+The fields are listed here, and not read from the spec, so that a team's own spec may lack some.
 """
 
-from needlepath_contract._contract.choice import SCREENED_OUTCOMES
 from needlepath_contract._contract.exchange import Exchange
-from needlepath_contract._contract.table import Table, add_shape_clauses
+from needlepath_contract._contract.schema_clauses import add_schema_clauses
+from needlepath_contract._contract.table import ClauseTable, Fact
+
+_REPLY_FIELDS = (
+    "attempted_budget_tokens",
+    "budget_tokens",
+    "engine_latency_ms",
+    "fallback_used",
+    "format_metrics",
+    "outcome",
+    "policy_version",
+    "records_available",
+    "records_expanded",
+    "records_selected",
+    "reduction_ratio",
+    "rendered_context",
+    "request_id",
+    "selected",
+    "selection_error",
+    "selection_trace",
+    "tokens_after",
+    "tokens_before",
+    "tokens_saved",
+    "usage",
+)
+_REQUEST_FIELDS = ("budget", "records", "request_id", "return_per_record", "task", "text")
+_PROBE_TAGS = ("importance", "invalid", "ordinary", "screening", "select", "twins")
 
 
-def _situation(x: Exchange) -> str:
-    outcome = x.reply.get("outcome")
-    if outcome == "stood_down" or outcome == "escalated":
-        return str(outcome)
-    if outcome != "engaged":
-        return ""
-    return (
-        "failed" if x.reply.get("fallback_used") or x.reply.get("selection_error") else "selection"
-    )
+def _what_the_engine_did(exchange: Exchange) -> list[Fact]:
+    reply = exchange.reply
+    match reply.get("outcome"):
+        case "stood_down":
+            return [Fact.STAND_DOWN]
+        case "escalated":
+            return [Fact.ESCALATION]
+        case "engaged" if reply.get("fallback_used") or reply.get("selection_error"):
+            return [Fact.ENGINE_FAILURE]
+        case "engaged":
+            return [Fact.SELECTION]
+    return []
 
 
-def is_screened(x: Exchange) -> bool:
-    """Whether screening rewrote text, which can lengthen it."""
-    return x.reply.get("outcome") in SCREENED_OUTCOMES or x.is_quarantined()
-
-
-CLAUSES = Table(_situation)
-add_shape_clauses(CLAUSES)
-must, should = CLAUSES.must, CLAUSES.should
+CLAUSES = ClauseTable[Exchange](
+    reply_fields=_REPLY_FIELDS,
+    request_fields=_REQUEST_FIELDS,
+    probe_tags=_PROBE_TAGS,
+    own_facts=_what_the_engine_did,
+)
+add_schema_clauses(CLAUSES)
+must = CLAUSES.must
+should = CLAUSES.should

@@ -1,102 +1,144 @@
-"""Statuses, credentials and the other routes. Only the suite's probes can exercise these."""
+"""Statuses, credentials and the other routes. Only a probe by the suite can exercise these."""
 
-from collections.abc import Callable
+import json
 
-from needlepath_contract._contract.clauses.base import must, should
-from needlepath_contract._contract.exchange import Exchange, error_code
-from needlepath_contract._contract.table import Check, Miss, Verdict
+from needlepath_contract._contract.clauses.base import CLAUSES, must, should
+from needlepath_contract._contract.exchange import Exchange, Stage
+from needlepath_contract._contract.parsing import describe, string_field
+from needlepath_contract._contract.schema import Mismatch
+from needlepath_contract._contract.table import Fact, Level, Verdict
 
-_Level = Callable[[str, str, str], Callable[[Check], Check]]
+_REFUSALS: list[tuple[str, Level, str]] = [
+    ("auth/missing-key", "MUST", "A request with no key"),
+    ("auth/wrong-key", "MUST", "A wrong key"),
+    ("auth/x-api-key", "MUST", "The key in `x-api-key`"),
+    ("auth/cookie", "MUST", "The key in a cookie"),
+    ("auth/other-scheme", "MUST", "The key with no scheme, or under one other than `Bearer`,"),
+    ("auth/query", "MUST", "The key in the URL (an opt-in probe)"),
+    ("request/both-shapes", "MUST", "A body with both `records` and `text`"),
+    ("request/neither-shape", "MUST", "A body with neither `records` nor `text`"),
+    ("request/missing-task", "MUST", "A body with no `task`"),
+    ("request/missing-budget", "MUST", "A body with no `budget`"),
+    ("request/malformed-json", "MUST", "A body that is not JSON"),
+    ("request/wrong-type", "MUST", "A `records` that is not an array"),
+    ("request/unknown-render-format", "MUST", "A `render_format` other than the two"),
+    ("request/oversize", "MUST", "A body over 6 MB (an opt-in probe)"),
+    ("request/unknown-kind", "SHOULD", "An unknown record `kind`"),
+    ("request/unknown-operating-point", "SHOULD", "An unknown operating point"),
+    ("request/null-importance", "SHOULD", "A null `importance`"),
+]
 
 
-def _status(level: _Level, id: str, text: str, allowed: range | tuple[int, ...], say: str) -> None:
-    """A clause about the status of the probes that carry its id."""
-    level(id, text, f"probe:{id}")(lambda x: x.status in allowed or Miss("status", say, x.status))
+def request_is_refused(exchange: Exchange) -> Verdict:
+    return 400 <= exchange.status < 500 or Mismatch("status", "a 4xx refusal", exchange.status)
 
 
-def _refused(level: _Level, id: str, what: str) -> None:
-    _status(level, id, f"{what} is refused.", range(400, 500), "a 4xx refusal")
+for _id, _level, _subject in _REFUSALS:
+    CLAUSES.add(_id, _level, f"{_subject} is refused.", request_is_refused, probe=_id)
 
 
-_refused(must, "auth/missing-key", "A request with no key")
-_refused(must, "auth/wrong-key", "A wrong key")
-_refused(must, "auth/x-api-key", "The key in `x-api-key`")
-_refused(must, "auth/cookie", "The key in a cookie")
-_refused(must, "auth/other-scheme", "The key with no scheme, or under one other than `Bearer`,")
-_refused(must, "auth/query", "The key in the URL (an opt-in probe)")
-_status(should, "auth/status", "A refused credential gets 401 or 403.", (401, 403), "401 or 403")
+@should("auth/status", "A refused credential gets 401 or 403.", probe="auth/status")
+def credential_is_refused_as_such(exchange: Exchange) -> Verdict:
+    return exchange.status in (401, 403) or Mismatch("status", "401 or 403", exchange.status)
 
-_status(
-    must,
+
+@must(
     "request/valid-accepted",
     "A request that the reference allows gets 200: either shape, no records, any `request_id`.",
-    (200,),
-    "200",
+    probe="request/valid-accepted",
 )
-_status(
-    should,
+@should(
     "request/options-accepted",
     "The optional fields that the vendor's SDK sends, and its nulls, get 200.",
-    (200,),
-    "200",
+    probe="request/options-accepted",
 )
-_refused(must, "request/both-shapes", "A body with both `records` and `text`")
-_refused(must, "request/neither-shape", "A body with neither `records` nor `text`")
-_refused(must, "request/missing-task", "A body with no `task`")
-_refused(must, "request/missing-budget", "A body with no `budget`")
-_refused(must, "request/malformed-json", "A body that is not JSON")
-_refused(must, "request/wrong-type", "A `records` that is not an array")
-_refused(must, "request/unknown-render-format", "A `render_format` other than the two")
-_refused(must, "request/oversize", "A body over 6 MB (an opt-in probe)")
-_refused(should, "request/unknown-kind", "An unknown record `kind`")
-_refused(should, "request/unknown-operating-point", "An unknown operating point")
-_refused(should, "request/null-importance", "A null `importance`")
+def request_is_accepted(exchange: Exchange) -> Verdict:
+    return exchange.status == 200 or Mismatch("status", "200", exchange.status)
 
 
 @must(
     "http/no-server-error",
     "A select request never gets a 5xx: a failed selection is a 200 with `selection_error`.",
-    "probe:select",
+    probe="select",
 )
-def _(x: Exchange) -> Verdict:
-    return x.status < 500 or Miss("status", "below 500", x.status)
+def status_is_no_server_error(exchange: Exchange) -> Verdict:
+    return exchange.status < 500 or Mismatch("status", "below 500", exchange.status)
 
 
-@should("http/content-type", "A selection is labelled as JSON.", "probe object")
-def _(x: Exchange) -> Verdict:
-    label = x.headers.get("content-type", "")
-    return "json" in label.lower() or Miss("content-type", "application/json", x.quote(label))
+@should(
+    "http/content-type",
+    "A selection is labelled as JSON.",
+    stage=Stage.SUITE,
+    facts=[Fact.OBJECT],
+)
+def reply_is_labelled_as_json(exchange: Exchange) -> Verdict:
+    label = exchange.headers.get("content-type", "")
+    if "json" in label.lower():
+        return True
+    return Mismatch("content-type", "application/json", exchange.quote(label))
 
 
 @should(
     "errors/bad-request",
     "An invalid request gets 400 and a JSON object with an `error` code.",
-    "probe:invalid",
+    probe="invalid",
 )
-def _(x: Exchange) -> Verdict:
-    if x.status not in range(400, 500):
+def bad_request_has_an_error_code(exchange: Exchange) -> Verdict:
+    if not 400 <= exchange.status < 500:
         return None
-    if x.status != 400:
-        return Miss("status", 400, x.status)
-    return error_code(x.raw) is not None or Miss("$.error", "an error code", "none")
+    if exchange.status != 400:
+        return Mismatch("status", 400, exchange.status)
+    if string_field(exchange.raw_reply, "error") is None:
+        return Mismatch("$.error", "an error code", "none")
+    return True
 
 
-def _route(id: str, text: str, status: str | None) -> None:
-    @should(id, text, f"probe:{id}")
-    def _(x: Exchange) -> Verdict:
-        if x.status not in range(200, 300):
-            return Miss("status", "2xx", x.status)
-        if not isinstance(x.raw, dict):
-            return Miss("$", "a JSON object", x.describe_body())
-        if x.flaws:
-            return [Miss(flaw.where, flaw.expected, flaw.found) for flaw in x.flaws]
-        expected = {"status": status, "selection_id": (x.sent or {}).get("selection_id")}
-        for name, value in expected.items():
-            if value is not None and x.raw.get(name) != value:
-                return Miss(f"$.{name}", x.quote(value), x.quote(str(x.raw.get(name))))
+@should("routes/health", "The health route says `ok`.", probe="routes/health")
+def health_is_ok(exchange: Exchange) -> Verdict:
+    return _fault_in_the_reply(exchange) or _status_field_is("ok", exchange)
+
+
+@should(
+    "routes/operating-points",
+    "The operating points are listed by label.",
+    probe="routes/operating-points",
+)
+def operating_points_are_listed(exchange: Exchange) -> Verdict:
+    return _fault_in_the_reply(exchange) or True
+
+
+@should(
+    "routes/outcomes",
+    "An outcome report is accepted, and its id echoed.",
+    probe="routes/outcomes",
+)
+def outcome_report_is_accepted(exchange: Exchange) -> Verdict:
+    return (
+        _fault_in_the_reply(exchange)
+        or wrong_selection_id(exchange)
+        or _status_field_is("accepted", exchange)
+    )
+
+
+def wrong_selection_id(exchange: Exchange) -> Mismatch | None:
+    """The mismatch, if the reply to an outcome report is about some other selection."""
+    sent, echo = (exchange.raw_request or {}).get("selection_id"), exchange.raw("selection_id")
+    if echo is None or echo == sent:
+        return None
+    return Mismatch("$.selection_id", "the id that was sent", exchange.quote(str(echo)))
+
+
+def _fault_in_the_reply(exchange: Exchange) -> list[Mismatch]:
+    """What keeps a reply from being a success that fits its schema."""
+    if not 200 <= exchange.status < 300:
+        return [Mismatch("status", "2xx", exchange.status)]
+    if not isinstance(exchange.raw_reply, dict):
+        return [Mismatch("$", "a JSON object", describe(exchange.raw_reply))]
+    return [mismatch for found in exchange.mismatches.values() for mismatch in found]
+
+
+def _status_field_is(expected: str, exchange: Exchange) -> Verdict:
+    found = exchange.raw("status")
+    if found == expected:
         return True
-
-
-_route("routes/health", "The health route says `ok`.", "ok")
-_route("routes/operating-points", "The operating points are listed by label.", None)
-_route("routes/outcomes", "An outcome report is accepted, and its id echoed.", "accepted")
+    return Mismatch("$.status", json.dumps(expected), exchange.quote(str(found)))

@@ -1,0 +1,194 @@
+"""What the sync and async clients have in common: their settings, and how they are copied."""
+
+import os
+import ssl
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Generic, Self, TypeVar
+
+import attrs
+import httpx
+
+from needlepath_contract._client.breaker import Breaker
+from needlepath_contract._client.delivery import Delivery
+from needlepath_contract._client.recording import recording_path
+from needlepath_contract._client.settings import Settings
+from needlepath_contract._contract.encoding import MAX_REQUEST_BYTES, encode
+from needlepath_contract._contract.outcome_report import outcome_report
+from needlepath_contract._contract.schema import PRODUCTION_URL, named_schema, route
+from needlepath_contract._contract.selection import Selection
+from needlepath_contract._http.reply import MAX_RESPONSE_BYTES
+from needlepath_contract._http.target import Target, environment, setting
+from needlepath_contract.errors import ConfigurationError
+
+HttpClient = TypeVar("HttpClient", httpx.Client, httpx.AsyncClient)
+Transport = TypeVar("Transport", httpx.BaseTransport, httpx.AsyncBaseTransport)
+
+
+class BaseClient(ABC, Generic[HttpClient, Transport]):
+    def __init__(
+        self,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        operating_point: str | None = None,
+        *,
+        timeout: float = 10.0,
+        max_retries: int = 2,
+        shadow: bool = False,
+        circuit_breaker: bool = True,
+        on_call: Callable[[Selection], object] | None = None,
+        record_to: str | os.PathLike[str] | None = None,
+        max_request_bytes: int = MAX_REQUEST_BYTES,
+        max_response_bytes: int = MAX_RESPONSE_BYTES,
+        ssl_context: ssl.SSLContext | None = None,
+        http_client: HttpClient | None = None,
+        transport: Transport | None = None,
+    ) -> None:
+        """Check the settings. Nothing is sent until the first call.
+
+        Args:
+            api_key: Defaults to NEEDLEPATH_API_KEY.
+            base_url: Defaults to NEEDLEPATH_BASE_URL, or else to production.
+            operating_point: The policy label to pin. Defaults to NEEDLEPATH_OPERATING_POINT.
+            timeout: One deadline for a whole call, retries included, in seconds.
+            max_retries: Attempts after the first.
+            shadow: Make and judge each call, but keep the original context.
+            circuit_breaker: Fail at once while the service is down or has asked for a pause.
+            on_call: Called with the `Selection` of each select call, failed ones included.
+            record_to: A JSON Lines file to add each select exchange to. It holds record text.
+            max_request_bytes: The largest request to send, as the gateway counts it.
+            max_response_bytes: The largest reply to read, after decompression.
+            ssl_context: Who is trusted. Defaults to SSL_CERT_FILE, or else to certifi.
+            http_client: Your own httpx client, which is yours to close.
+            transport: Your own httpx transport, which is yours to close.
+        """
+        key = setting(api_key, "api_key")
+        self._settings = Settings(
+            target=Target(setting(base_url, "base_url", PRODUCTION_URL), key),
+            operating_point=setting(operating_point, "operating_point"),
+            timeout=timeout,
+            max_retries=max_retries,
+            shadow=shadow,
+            circuit_breaker=circuit_breaker,
+            max_request_bytes=max_request_bytes,
+            max_response_bytes=max_response_bytes,
+            on_call=on_call,
+            record_to=None if record_to is None else recording_path(record_to),
+        )
+        self._breaker = Breaker(self.base_url) if circuit_breaker else None
+
+        own = {"ssl_context": ssl_context, "http_client": http_client, "transport": transport}
+        self._own_parts = [name for name, part in own.items() if part is not None]
+        if len(self._own_parts) > 1:
+            raise ConfigurationError("pass only one of ssl_context, http_client and transport")
+        if not isinstance(ssl_context, ssl.SSLContext | None):
+            raise ConfigurationError("ssl_context must be an ssl.SSLContext")
+        self._owns_connections = True
+        self._make_sender(ssl_context, http_client or transport)
+
+    @abstractmethod
+    def _make_sender(
+        self, ssl_context: ssl.SSLContext | None, own: HttpClient | Transport | None
+    ) -> None: ...
+
+    @property
+    def base_url(self) -> str:
+        return self._settings.target.name
+
+    @property
+    def operating_point(self) -> str:
+        return self._settings.operating_point
+
+    @property
+    def timeout(self) -> float:
+        return self._settings.timeout
+
+    @property
+    def max_retries(self) -> int:
+        return self._settings.max_retries
+
+    @property
+    def shadow(self) -> bool:
+        return self._settings.shadow
+
+    @property
+    def _tenant_id(self) -> str:
+        return self._settings.tenant_id
+
+    def __repr__(self) -> str:
+        name = type(self).__name__
+        return f"{name}(base_url={self.base_url!r}, operating_point={self.operating_point!r})"
+
+    def with_options(
+        self,
+        *,
+        api_key: str | None = None,
+        operating_point: str | None = None,
+        shadow: bool | None = None,
+        timeout: float | None = None,
+        max_retries: int | None = None,
+    ) -> Self:
+        """A client with other settings, on the same connections, hooks and circuit breaker.
+
+        It is cheap enough to make for each tenant or request. Closing it does nothing, since the
+        connections are this client's.
+        """
+        given = {"shadow": shadow, "timeout": timeout, "max_retries": max_retries}
+        changes: dict[str, Any] = {
+            name: value for name, value in given.items() if value is not None
+        }
+        if api_key is not None:
+            changes["target"] = Target(self.base_url, setting(api_key, "api_key"))
+        if operating_point is not None:
+            changes["operating_point"] = setting(operating_point, "operating_point")
+
+        client = self.__copy__()
+        client._settings = attrs.evolve(self._settings, **changes)
+        client._owns_connections = False
+        return client
+
+    def __copy__(self) -> Self:
+        client = object.__new__(type(self))
+        vars(client).update(vars(self))
+        return client
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """The settings never change, and connections cannot be copied, so a copy shares both."""
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+        """A pickle holds the settings. The key is read from the environment where it is loaded."""
+        settings = self._settings
+        if settings.target.key != environment("api_key"):
+            raise ConfigurationError(
+                "a pickle never holds the API key, which is read from NEEDLEPATH_API_KEY where it"
+                " is loaded. This client's key is not that variable's, so it cannot be pickled"
+            )
+        if self._own_parts:
+            raise ConfigurationError(
+                f"a client with its own {self._own_parts[0]} cannot be pickled"
+            )
+        options = attrs.asdict(settings, recurse=False)
+        del options["target"], options["tenant_id"]
+        return partial(type(self), base_url=self.base_url, **options), ()
+
+    def _prepare_get(self, role: str, timeout: float | None) -> Delivery:
+        deadline = time.monotonic() + self._settings.timeout_for_call(timeout)
+        return Delivery(self._settings, self._breaker, role, deadline)
+
+    def _prepare_report(
+        self,
+        selection: str | Selection | None,
+        fields: Mapping[str, Any],
+        extra_body: Mapping[str, Any] | None,
+        timeout: float | None,
+    ) -> Delivery:
+        settings = self._settings
+        deadline = time.monotonic() + settings.timeout_for_call(timeout)
+        selection_id = selection.selection_id if isinstance(selection, Selection) else selection
+        body = outcome_report(selection_id, fields, extra_body, settings.target.key)
+        route("outcomes")  # If the spec lacks the route, and so the body's schema, this says so.
+        data = encode(body, named_schema("request", "outcomes.body"), settings.max_request_bytes)
+        return Delivery(settings, self._breaker, "outcomes", deadline, body, data)

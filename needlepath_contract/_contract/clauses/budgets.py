@@ -1,0 +1,126 @@
+"""Budgets, fixed and adaptive. An adaptive budget is a ladder of sizes, tried in turn."""
+
+from needlepath_contract._contract.clauses.base import must, should
+from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.schema import Json, Mismatch
+from needlepath_contract._contract.table import Fact, Verdict
+
+
+def _ladder(budget: Json) -> list[int] | None:
+    """The rungs that were asked for, or None on the fixed path."""
+    adaptive = budget.get("adaptive")
+    if not adaptive:
+        return [] if budget.get("mode") == "adaptive" else None
+    return [adaptive["initial_tokens"], *adaptive.get("escalation_tokens", [])]
+
+
+def _has_required_records(exchange: Exchange) -> bool:
+    return bool(exchange.request.get("task", {}).get("required_record_ids"))
+
+
+@must(
+    "budget/respected",
+    "A selection fits its budget, unless required records or screening force it over.",
+    facts=[Fact.SELECTION],
+    reply=["tokens_after"],
+    request=["budget", "task"],
+)
+def selection_fits_the_budget(exchange: Exchange) -> Verdict:
+    budget, after = exchange.request["budget"], exchange.reply["tokens_after"]
+    limit = budget["max_context_tokens"]
+    ladder = _ladder(budget)
+    if ladder:
+        highest = max(limit, *ladder)
+        limit = min(highest, exchange.reply.get("budget_tokens") or highest)
+    if after <= limit:
+        return True
+    if _has_required_records(exchange) or exchange.was_rewritten:
+        return None
+    return Mismatch("$.tokens_after", f"at most {limit}", after)
+
+
+@must(
+    "budget/reported",
+    "On the fixed path, a selection's `budget_tokens` is the budget that was sent.",
+    facts=[Fact.SELECTION],
+    reply=["budget_tokens"],
+    request=["budget"],
+)
+def fixed_budget_is_reported(exchange: Exchange) -> Verdict:
+    budget, reported = exchange.request["budget"], exchange.reply["budget_tokens"]
+    if _ladder(budget) is not None or budget.get("capacity_cap_tokens") is not None:
+        return None
+    asked = budget["max_context_tokens"]
+    return reported == asked or Mismatch("$.budget_tokens", asked, reported)
+
+
+@must(
+    "budget/no-ladder-when-fixed",
+    "`attempted_budget_tokens` is empty on the fixed path.",
+    reply=["attempted_budget_tokens"],
+    request=["budget"],
+)
+def fixed_budget_has_no_ladder(exchange: Exchange) -> Verdict:
+    if _ladder(exchange.request["budget"]) is not None:
+        return None
+    tried = exchange.reply["attempted_budget_tokens"]
+    return not tried or Mismatch("$.attempted_budget_tokens", [], tried[:10])
+
+
+@must(
+    "budget/ladder-in-order",
+    "An adaptive selection lists the rungs it tried from the first on, with its own among them.",
+    facts=[Fact.SELECTION],
+    reply=["attempted_budget_tokens"],
+    request=["budget"],
+)
+def ladder_is_climbed_in_order(exchange: Exchange) -> Verdict:
+    budget, tried = exchange.request["budget"], exchange.reply["attempted_budget_tokens"]
+    ladder, ceiling = _ladder(budget), budget["max_context_tokens"]
+    # Only a rising ladder under the ceiling leaves the engine nothing to tidy.
+    if not ladder or budget.get("mode") != "adaptive" or ladder != sorted(set(ladder)):
+        return None
+    if ladder[-1] > ceiling or budget.get("capacity_cap_tokens") is not None:
+        return None
+
+    if not tried or tried != [*ladder, ceiling][: len(tried)]:
+        return Mismatch("$.attempted_budget_tokens", f"the start of {ladder[:10]}", tried[:10])
+    used = exchange.reply.get("budget_tokens", tried[-1])
+    return used in tried or Mismatch("$.budget_tokens", f"one of {tried[:10]}", used)
+
+
+@must(
+    "budget/no-verdict-when-fixed",
+    "`safety` is null on the fixed path, unless coverage was asked for.",
+    request=["budget"],
+)
+def fixed_budget_has_no_verdict(exchange: Exchange) -> Verdict:
+    budget = exchange.request["budget"]
+    if "safety" not in exchange.reply:
+        return None
+    if _ladder(budget) is not None or budget.get("require_evidence_coverage"):
+        return None
+    return exchange.reply["safety"] is None or Mismatch("$.safety", "null", "a verdict")
+
+
+@should(
+    "budget/caps",
+    "A selection keeps to `max_records` and `max_excerpt_tokens_per_record`.",
+    facts=[Fact.SELECTION],
+    reply=["records_selected"],
+    request=["budget"],
+)
+def selection_keeps_to_the_caps(exchange: Exchange) -> Verdict:
+    budget, count = exchange.request["budget"], exchange.reply["records_selected"]
+    most_records = budget.get("max_records")
+    most_tokens = budget.get("max_excerpt_tokens_per_record")
+    if not (most_records or most_tokens) or _has_required_records(exchange):
+        return None
+
+    if most_records and count > most_records:
+        return Mismatch("$.records_selected", f"at most {most_records}", count)
+    for index, entry in enumerate(exchange.reply.get("selected") or []):
+        size = entry.get("selected_tokens") or 0
+        if most_tokens and size > most_tokens:
+            return Mismatch(f"$.selected[{index}].selected_tokens", f"at most {most_tokens}", size)
+    return True

@@ -1,0 +1,197 @@
+"""Whether a rendered context is plainly not drawn from what was sent.
+
+The layout is the server's own, and may add headings, labels and scores, collapse spaces, skip spans
+or turn JSON into a table. So this does not ask whether all of the text is the caller's. It asks
+whether any of it clearly is, and whether the rest is more than a layout would add. In doubt, the
+text is not foreign.
+
+There are two steps. Nearly every reply passes the first, which finds the middle of the text word
+for word in a record. The second looks up a fixed number of phrases, so its cost is bounded too.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+from needlepath_contract._contract.original import records_in, text_of
+from needlepath_contract._contract.phrases import (
+    Phrase,
+    Source,
+    count_words,
+    phrases,
+    skeleton,
+    terms,
+    unescape,
+    without_markers,
+)
+from needlepath_contract._contract.schema import Json
+
+# A text with fewer words is too short to judge.
+_FEWEST_WORDS = 15
+# With nothing of the caller's beside them, this many unknown words are more than labels.
+_MOST_LABEL_WORDS = 9
+# Beside the caller's text, this many different unknown words are more than a preamble.
+_MOST_PREAMBLE_WORDS = 50
+# A phrase with a skeleton of this many bytes is unlikely to be in a record by chance.
+_TELLING_LENGTH = 20
+
+_QUOTATION = re.compile(r'\w[^\n\t|,"]{2,46}\w')
+_QUOTED_CHARACTERS = 30
+_QUOTATION_MISSES = 4
+_QUOTATION_REACH = 1000
+
+_SAMPLE_WINDOWS = 4
+_WINDOW_CHARACTERS = 500
+_MOST_PHRASES = 48
+_MOST_SHORT_RECORDS = 100
+
+
+def is_foreign(rendered: str, request: Json, selected_records: Sequence[Any] = ()) -> bool:
+    """Judge `rendered` against the context in `request`.
+
+    `selected_records` are the records that the reply names. They are searched first, to save time.
+    """
+    if len(rendered) < _FEWEST_WORDS:
+        return False
+    records = records_in(request)
+    if _dwarfs(rendered, records):
+        return True
+    if _middle_is_quoted(rendered, selected_records or records):
+        return False
+
+    sample = without_markers(unescape(_sample(rendered)))
+    if count_words(sample) < _FEWEST_WORDS:
+        return False
+    if selected_records and not _is_unexplained(sample, selected_records, request.get("task")):
+        return False
+    return _is_unexplained(sample, records, request.get("task"))
+
+
+def is_foreign_to_original(rendered: str, original: str) -> bool:
+    """The same, with only the caller's fallback to go by. A short one may not be what was sent."""
+    if len(original) < len(rendered):
+        return _dwarfs(rendered, [original])
+    return is_foreign(rendered, {"text": original})
+
+
+def _dwarfs(rendered: str, records: Iterable[Any]) -> bool:
+    """Whether `rendered` is far longer than any headings and quarantine markers could make it."""
+    room = 2000
+    for record in records:
+        if room >= len(rendered):
+            break
+        text = text_of(record) or ""
+        room += 500 + 8 * len(text)
+        if room < len(rendered):
+            room += len(_labels_of(record))
+    return room < len(rendered)
+
+
+def _middle_is_quoted(rendered: str, records: Sequence[Any]) -> bool:
+    """Whether a stretch of text at the middle of `rendered` is in the records, word for word.
+
+    The middle, because a block of other text that outweighs the selection has to cover it.
+    """
+    start = max(0, len(rendered) // 2 - _QUOTED_CHARACTERS)
+    quoted = misses = 0
+    for match in _QUOTATION.finditer(rendered, start, start + _QUOTATION_REACH):
+        if _is_in_a_record(match[0], records):
+            quoted += len(match[0])
+        else:
+            quoted = 0
+            misses += 1
+        if quoted >= _QUOTED_CHARACTERS or misses == _QUOTATION_MISSES:
+            break
+    return quoted >= _QUOTED_CHARACTERS
+
+
+def _is_in_a_record(quotation: str, records: Sequence[Any]) -> bool:
+    return any(quotation in text for text in map(text_of, records) if text)
+
+
+def _sample(rendered: str) -> str:
+    """All of a short text, or evenly spaced windows on a long one."""
+    if len(rendered) <= _SAMPLE_WINDOWS * _WINDOW_CHARACTERS:
+        return rendered
+    step = (len(rendered) - _WINDOW_CHARACTERS) // (_SAMPLE_WINDOWS - 1)
+    starts = (window * step for window in range(_SAMPLE_WINDOWS))
+    return "\n".join(rendered[start : start + _WINDOW_CHARACTERS] for start in starts)
+
+
+def _is_unexplained(sample: str, records: Sequence[Any], task: Any) -> bool:
+    """Sort the phrases of `sample` into the caller's and unknown ones, and weigh the two."""
+    texts = [text for text in map(text_of, records) if text]
+    source = Source("\n".join(texts))
+    labels = Source("\n".join([_strings_in(task), *map(_labels_of, records)]))
+    drawn: list[Phrase] = []
+    unknown: list[Phrase] = []
+    for phrase in _phrases_to_look_up(sample):
+        if phrase.text in source:
+            drawn.append(phrase)
+        elif phrase.text not in labels:  # A title or an id proves nothing either way.
+            unknown.append(phrase)
+
+    drawn_words = sum(phrase.words for phrase in drawn)
+    unknown_words = sum(phrase.words for phrase in unknown)
+    if unknown_words <= max(_MOST_LABEL_WORDS, drawn_words):
+        return False
+    different_terms = {term.lower() for phrase in unknown for term in terms(phrase.text)}
+    if count_words(" ".join(filter(_has_a_letter, different_terms))) > _MOST_PREAMBLE_WORDS:
+        return True
+    is_related = (
+        drawn_words * 2 >= unknown_words
+        or any(len(skeleton(phrase.text)) >= _TELLING_LENGTH for phrase in drawn)
+        or _has_a_line_from(source, sample)
+        or _has_a_whole_text(texts, sample)
+    )
+    return not is_related
+
+
+def _phrases_to_look_up(sample: str) -> list[Phrase]:
+    """An even spread of the sample's phrases. Scores and other bare numbers say nothing."""
+    worded = [phrase for phrase in phrases(sample) if _has_a_letter(phrase.text)]
+    step = len(worded) // _MOST_PHRASES + 1
+    return worded[::step]
+
+
+def _has_a_line_from(source: Source, sample: str) -> bool:
+    """Whether a whole line of three or more words is the caller's, however short the words are."""
+    lines = (line for line in sample.splitlines() if count_words(line) >= 3 and _has_a_letter(line))
+    return any(line in source for line in islice(lines, _MOST_PHRASES // 2))
+
+
+def _has_a_whole_text(texts: list[str], sample: str) -> bool:
+    """Whether `sample` sets apart all of a record that is too short to have a telling phrase."""
+    own_phrases = {phrase.text for phrase in phrases(sample)}
+    short_texts = (text for text in texts if len(text) <= 2 * _TELLING_LENGTH)
+    for text in islice(short_texts, _MOST_SHORT_RECORDS):
+        wanted = {phrase.text for phrase in phrases(text)}
+        if wanted and wanted <= own_phrases:
+            return True
+    return False
+
+
+def _has_a_letter(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
+def _labels_of(record: Any) -> str:
+    """What a layout may print beside a record's text: its id, title, source and so on."""
+    if not isinstance(record, dict):
+        return ""
+    return _strings_in({name: value for name, value in record.items() if name != "text"})
+
+
+def _strings_in(value: Any) -> str:
+    """The keys and strings inside a JSON value, one to a line."""
+    strings, pending = [], [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            strings.append(item)
+        elif isinstance(item, dict):
+            pending += [*item, *item.values()]
+        elif isinstance(item, list):
+            pending += item
+    return "\n".join(strings)
