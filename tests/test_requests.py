@@ -80,7 +80,11 @@ def test_only_what_was_given_is_sent(connect, peer):
         extended,
     ]
     connect(server).select(
-        records=records, task=Task(prompt="p"), budget=budget, render=False, extra_body={"later": {"x": 1}}
+        records=records,
+        task=Task(prompt="p"),
+        budget=budget,
+        render=False,
+        extra_body={"later": {"x": 1}},
     )
     sent = server.seen[0].json
     assert len(sent.pop("request_id")) == 32
