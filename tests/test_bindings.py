@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 import json
-import time
 
 import httpx
 import pytest
@@ -16,6 +15,7 @@ from needlepath_contract._http.target import Target
 from needlepath_generated.api.context import select_context
 from needlepath_generated.api.service import get_health
 from needlepath_generated.models import ContextRequest
+from tests.network import drip
 from tests.support import KEY, REQUEST, SELECTED, http
 
 HEALTH = {"status": "ok"}
@@ -68,15 +68,12 @@ def test_a_packed_reply_is_unpacked_once_and_its_cookie_is_dropped(bind, call, p
 
 
 def test_the_deadline_covers_the_whole_call(bind, call, peer):
-    def drip(seen):
-        for byte in http(200, HEALTH):
-            time.sleep(0.05)
-            yield bytes([byte])
+    server = peer(lambda seen: drip(http(200, HEALTH)))
 
     with pytest.raises(httpx.TimeoutException):
-        call(get_health, bind(peer(drip).url, timeout=0.3)())
+        call(get_health, bind(server.url, timeout=0.3)())
     with pytest.raises(httpx.TimeoutException):
-        call(get_health, bind(peer(drip).url)().with_timeout(httpx.Timeout(0.3)))
+        call(get_health, bind(server.url)().with_timeout(httpx.Timeout(0.3)))
 
 
 def test_failures(bind, call, peer):
@@ -87,3 +84,17 @@ def test_failures(bind, call, peer):
     assert call(get_health, bindings).status_code == 503
     with pytest.raises(httpx.TransportError):
         call(get_health, bindings)
+
+
+def test_copies_and_closed_bindings_stay_on_the_same_connection(bind, call, peer):
+    server = peer(http(200, HEALTH))
+    make = bind(server.url)
+    with make() as bindings:
+        get_health.sync(client=bindings)
+    asyncio.run(make().get_async_httpx_client().aclose())
+
+    call(get_health, make().with_headers({"x-team": "a"}))
+    call(get_health, make().with_timeout(httpx.Timeout(None)))
+
+    assert [seen.headers.get("x-team") for seen in server.seen] == [None, "a", None]
+    assert len(server.sockets) == 1

@@ -4,9 +4,7 @@ import asyncio
 import multiprocessing
 import os
 import pickle
-import select
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -25,21 +23,6 @@ def own_echo(seen):
 
 def make(kind, server, **options):
     return kind(KEY, server.url, LABEL, max_retries=0, **options)
-
-
-def test_a_connection_is_reused_until_the_server_closes_it(connect, peer):
-    server = peer()
-    client = connect(server)
-    assert [client.select(**CALL).context for _ in range(5)] == [SELECTED] * 5
-    assert len(server.sockets) == 1
-    server.hang_up()
-    assert client.select(**CALL).context == SELECTED
-
-
-def test_a_reply_that_nobody_asked_for_is_never_read(peer):
-    server = peer(lambda seen: answer()(seen) + answer(rendered_context="stale")(seen), answer())
-    client = make(np.Client, server)
-    assert [client.select(**CALL, request_id="same").context for _ in range(2)] == [SELECTED] * 2
 
 
 @pytest.mark.parametrize("threads", [64, 300])
@@ -163,50 +146,3 @@ def test_every_error_can_be_pickled():
             kind,
             str(error),
         )
-
-
-@pytest.fixture
-def unproxied(monkeypatch):
-    for name in list(os.environ):
-        if name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
-
-
-def test_ssl_cert_file(connect, peer, tls, monkeypatch, unproxied):
-    server = peer(tls=tls.server)
-    selection = connect(server, max_retries=0).try_select(**CALL)
-    assert selection.context == ORIGINAL and "not trusted" in str(selection.error)
-    monkeypatch.setenv("SSL_CERT_FILE", tls.ca_file)
-    assert connect(server).select(**CALL).context == SELECTED
-    misnamed = connect(server, base_url=f"https://localhost:{server.port}", max_retries=0)
-    assert "not trusted" in str(misnamed.try_select(**CALL).error)
-
-
-def test_a_slow_reply_over_tls(connect, peer, tls, monkeypatch, unproxied):
-    monkeypatch.setenv("SSL_CERT_FILE", tls.ca_file)
-    server = peer(lambda seen: time.sleep(0.6) or answer()(seen), tls=tls.server)
-    assert connect(server, max_retries=0).select(**CALL).context == SELECTED
-
-
-def test_the_proxy_variables(connect, peer, tls, monkeypatch, unproxied):
-    server = peer(tls=tls.server)
-
-    def tunnel(seen):
-        with socket.create_connection(("127.0.0.1", server.port)) as far:
-            yield b"HTTP/1.1 200 OK\r\n\r\n"
-            while True:
-                source = select.select([seen.sock, far], [], [])[0][0]
-                if not (data := source.recv(65536)):
-                    yield None
-                (seen.sock if source is far else far).sendall(data)
-
-    proxy = peer(tunnel)
-    monkeypatch.setenv("SSL_CERT_FILE", tls.ca_file)
-    monkeypatch.setenv("HTTPS_PROXY", proxy.url)
-    monkeypatch.setenv("HTTP_PROXY", proxy.url)
-    assert connect(server).select(**CALL).context == SELECTED
-    assert connect(peer()).select(**CALL).context == SELECTED
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    assert connect(server).select(**CALL).context == SELECTED
-    assert [seen.line for seen in proxy.seen] == [f"CONNECT 127.0.0.1:{server.port} HTTP/1.1"]
-    assert "authorization" not in proxy.seen[0].headers

@@ -5,7 +5,6 @@ import email.utils
 import gzip
 import itertools
 import json
-import select
 import socket
 import struct
 import time
@@ -14,13 +13,16 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import needlepath_contract as np
-from tests.support import CALL, ORIGINAL, SELECTED, answer, http
+from needlepath_contract._http.sync import SyncSender
+from needlepath_contract._http.target import Target
+from tests.network import drip, own_client, stall
+from tests.support import CALL, KEY, ORIGINAL, SELECTED, answer, http
 
 CHUNKED = {"content_length": None, "transfer_encoding": "chunked"}
-# Far past any deadline here. A call that waits for a stalled server shows up as a wrong result.
-STALL = 20
 
 
 def body_of(seen):
@@ -29,18 +31,6 @@ def body_of(seen):
 
 def reset(seen):
     seen.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-
-
-def drip(data, start):
-    yield data[:start]
-    for byte in data[start:]:
-        time.sleep(0.05)
-        yield bytes([byte])
-
-
-def stall(seen):
-    select.select([seen.sock], [], [], STALL)
-    return answer()(seen)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +80,7 @@ def test_a_transport_fault_is_retried(connect, peer, name):
     server = peer(PASSING[name], PASSING[name], answer())
     selection = connect(server, max_retries=0).try_select(**CALL)
     assert (selection.context, type(selection.error)) == (ORIGINAL, np.TransportError)
+    assert (selection.error.__cause__, selection.error.__context__) == (None, None)
     assert len(server.seen) == 1
     assert connect(server).select(**CALL).context == SELECTED
     assert server.seen[1].body == server.seen[2].body
@@ -127,14 +118,14 @@ SLOW = {
     "silence": stall,
     "dripped headers": lambda seen: drip(answer()(seen), 0),
     "dripped body": lambda seen: drip(answer()(seen), 80),
+    "endless interim replies": lambda seen: itertools.repeat(b"HTTP/1.1 102 X\r\n\r\n" * 100),
 }
 
 
 @pytest.mark.parametrize("own", [False, True])
 @pytest.mark.parametrize("name", SLOW)
 def test_the_timeout_bounds_the_whole_call(connect, peer, name, own):
-    kind = httpx.AsyncClient if connect.is_async else httpx.Client
-    options = {"http_client": kind(timeout=None, trust_env=False)} if own else {}
+    options = {"http_client": own_client(connect, timeout=None)} if own else {}
     client = connect(peer(answer(), SLOW[name], answer()), **options)
     client.select(**CALL)
     selection = client.try_select(**CALL, timeout=0.3)
@@ -213,3 +204,32 @@ def test_an_error_keeps_its_type_whatever_its_body(connect, peer):
     for _ in range(2):
         with pytest.raises(np.AuthenticationError):
             client.select(**CALL)
+
+
+@pytest.mark.parametrize("own", [False, True])
+@pytest.mark.parametrize("location", ["http:path", "http://xn--/", "http://[::1"])
+def test_a_redirect_to_nonsense_is_still_a_redirect(connect, peer, location, own):
+    server = peer(http(302, location=location))
+    options = {"http_client": own_client(connect)} if own else {}
+    selection = connect(server, **options).try_select(**CALL)
+    assert (selection.context, selection.error.status, len(server.seen)) == (ORIGINAL, 302, 1)
+
+
+@given(body=st.binary(max_size=300), cap=st.integers(1, 300), step=st.integers(1, 50))
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_body_is_whole_or_refused_however_it_is_cut(packed, body, cap, step):
+    data = gzip.compress(body) if packed else body
+    chunks = (data[start : start + step] for start in range(0, len(data), step))
+    headers = {"content-encoding": "gzip"} if packed else {}
+    transport = httpx.MockTransport(lambda _: httpx.Response(200, headers=headers, content=chunks))
+    target = Target("http://127.0.0.1:1", KEY)
+    sender = SyncSender(target, max_response_bytes=cap, own=transport)
+
+    def send():
+        return sender.send(target.request("GET", "/", b""), time.monotonic() + 60)
+
+    if len(body) <= cap:
+        assert send().body == body
+    else:
+        with pytest.raises(np.ResponseTooLargeError):
+            send()

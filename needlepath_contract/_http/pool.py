@@ -57,19 +57,17 @@ class Pool(Generic[ConnectionT]):
 
         try:
             yield connection
-            self._take_back(connection)
+            is_clean = not connection.has_unread_data()
         except BaseException:
             connection.close()
             # What broke one connection has often broken the idle ones too, without a sign.
             _close_all(self._idle)
             raise
 
-    def _take_back(self, connection: ConnectionT) -> None:
-        if connection.has_unread_data() or len(self._idle) >= MAX_CONNECTIONS:
+        if is_clean and len(self._idle) < MAX_CONNECTIONS:
+            self._idle.append(connection)
+        else:
             connection.close()
-            return
-
-        self._idle.append(connection)
         if self._is_closed:
             _close_all(self._idle)
 

@@ -1,5 +1,6 @@
 """A blocking connection, whose every socket operation gets only the time left."""
 
+import contextlib
 import ssl
 from collections.abc import Iterable
 from typing import Any
@@ -27,7 +28,11 @@ class SyncConnection(httpcore.NetworkBackend):
         self._transport = httpx.HTTPTransport(
             verify=route.ssl_context, proxy=route.proxy, limits=ONE_CONNECTION
         )
-        self._transport._pool._network_backend = self  # httpx has no argument for this.
+        core_pool: Any = self._transport._pool
+        core_pool._network_backend = self  # httpx has no argument for this.
+        # An exception from a signal handler can leave httpcore's lock held, and its clean-up then
+        # waits for that lock forever. One call at a time needs no lock.
+        core_pool._optional_thread_lock = contextlib.nullcontext()
         self.client = httpx.Client(transport=self._transport, cookies=NoCookies())
 
     def has_unread_data(self) -> bool:

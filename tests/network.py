@@ -1,0 +1,100 @@
+"""What the tests of the HTTP layer share: slow servers, proxies, and calls made side by side."""
+
+import asyncio
+import os
+import select
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+
+from tests.support import CALL, answer
+
+# Far past any deadline here. A call that waits for a stalled server shows up as a wrong result.
+STALL = 20
+
+
+def drip(data, start=0):
+    yield data[:start]
+    for byte in data[start:]:
+        time.sleep(0.05)
+        yield bytes([byte])
+
+
+def stall(seen):
+    select.select([seen.sock], [], [], STALL)
+    return answer()(seen)
+
+
+def answer_together(count):
+    """A step that answers nobody until `count` requests are in, so each has its own connection."""
+    everyone = threading.Barrier(count)
+
+    def step(seen):
+        everyone.wait(60)
+        return answer()(seen)
+
+    return step
+
+
+def tunnel_to(server):
+    """The step that makes a peer a proxy."""
+
+    def tunnel(seen):
+        with socket.create_connection(("127.0.0.1", server.port)) as far:
+            yield b"HTTP/1.1 200 OK\r\n\r\n"
+            while True:
+                source = select.select([seen.sock, far], [], [])[0][0]
+                data = source.recv(65536)
+                if not data:
+                    yield None
+                (seen.sock if source is far else far).sendall(data)
+
+    return tunnel
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def open_connections(server):
+    return sum(sock.fileno() >= 0 for sock in server.sockets)
+
+
+def select_side_by_side(client, count, **options):
+    """`count` calls of `try_select` at once, with a client from the `connect` fixture."""
+    if not hasattr(client, "runner"):
+        with ThreadPoolExecutor(count) as threads:
+            return list(threads.map(lambda _: client.try_select(**CALL, **options), range(count)))
+
+    async def gather():
+        calls = [client.client.try_select(**CALL, **options) for _ in range(count)]
+        return await asyncio.gather(*calls)
+
+    return client.runner.run(gather())
+
+
+def own_client(connect, on_response=None, **options):
+    """An httpx client of the kind that `connect` needs. `on_response` is a plain function."""
+
+    async def async_hook(response):
+        on_response(response)
+
+    if on_response:
+        options["event_hooks"] = {"response": [async_hook if connect.is_async else on_response]}
+    kind = httpx.AsyncClient if connect.is_async else httpx.Client
+    return kind(trust_env=False, **options)
+
+
+def set_proxy(monkeypatch, url=None):
+    """Name this proxy in the environment, and no other."""
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    if url:
+        monkeypatch.setenv("HTTPS_PROXY", url)

@@ -1,0 +1,338 @@
+"""How connections are opened, kept and closed."""
+
+import asyncio
+import gc
+import socket
+import ssl
+import sys
+import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+import needlepath_contract as np
+from tests.network import (
+    answer_together,
+    drip,
+    open_connections,
+    own_client,
+    select_side_by_side,
+    set_proxy,
+    stall,
+    tunnel_to,
+    wait_until,
+)
+from tests.support import CALL, KEY, LABEL, ORIGINAL, SELECTED, answer, http
+
+NO_BREAKER = {}
+
+
+@pytest.fixture(autouse=True)
+def trusted(tls, monkeypatch):
+    set_proxy(monkeypatch, None)
+    monkeypatch.setenv("SSL_CERT_FILE", tls.ca_file)
+
+
+@pytest.fixture(params=["plain", "tls", "proxy", "tls proxy"])
+def reachable(request, peer, tls, monkeypatch):
+    """Makes a server. A test that uses this runs once for each way of reaching one."""
+
+    def make(*steps):
+        server = peer(*steps, tls=None if request.param == "plain" else tls.server)
+        if "proxy" in request.param:
+            proxy = peer(tunnel_to(server), tls=tls.server if "tls" in request.param else None)
+            set_proxy(monkeypatch, proxy.url)
+        return server
+
+    return make
+
+
+@pytest.fixture
+def resolver(monkeypatch):
+    """Answers for "localhost" with `addresses`, once `working` is set."""
+    state = SimpleNamespace(addresses=["127.0.0.1"], working=threading.Event(), lookups=0)
+    state.working.set()
+    real_lookup = socket.getaddrinfo
+
+    def look_up(host, port, *args, **kwargs):
+        if host not in ("localhost", b"localhost"):
+            return real_lookup(host, port, *args, **kwargs)
+        state.lookups += 1
+        state.working.wait(60)
+        if not state.addresses:
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (ip, port)) for ip in state.addresses]
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    yield state
+    state.working.set()
+
+
+def by_name(server):
+    return SimpleNamespace(url=f"http://localhost:{server.port}")
+
+
+def test_a_connection_is_reused_until_the_server_closes_it(connect, peer):
+    server = peer()
+    client = connect(server, max_retries=0)
+    assert [client.select(**CALL).context for _ in range(5)] == [SELECTED] * 5
+    assert len(server.sockets) == 1
+    server.hang_up()
+    wait_until(lambda: open_connections(server) == 0)
+    assert client.select(**CALL).context == SELECTED
+
+
+def test_a_slow_reply_is_waited_for_and_a_dripped_one_is_not(connect, reachable):
+    def slow(seen):
+        time.sleep(0.6)
+        return answer()(seen)
+
+    server = reachable(answer(), slow, lambda seen: drip(answer()(seen)))
+    client = connect(server, max_retries=0)
+    assert [client.select(**CALL).context for _ in range(2)] == [SELECTED] * 2
+    assert len(server.sockets) == 1
+    assert type(client.try_select(**CALL, timeout=0.3).error) is np.RequestTimeoutError
+
+
+def test_a_large_request_and_reply_arrive_whole(connect, reachable):
+    server = reachable(answer(padding="p" * 1_000_000))
+    text = "0123456789" * 300_000
+    selection = connect(server, timeout=60).select(text=text, task="x", budget=12)
+    assert (server.seen[0].json["text"], len(selection.raw["padding"])) == (text, 1_000_000)
+
+
+@pytest.mark.parametrize("one_write", [True, False])
+def test_a_reply_that_nobody_asked_for_is_never_read(connect, reachable, one_write):
+    sent = threading.Event()
+
+    def twice(seen):
+        replies = [answer()(seen), answer(rendered_context="stale")(seen)]
+        if one_write:
+            yield b"".join(replies)
+        else:
+            # Two TLS records in one packet, where the system can hold the first one back.
+            cork = getattr(socket, "TCP_CORK", None) or pytest.skip("needs TCP_CORK")
+            seen.sock.setsockopt(socket.IPPROTO_TCP, cork, 1)
+            yield from replies
+            seen.sock.setsockopt(socket.IPPROTO_TCP, cork, 0)
+        sent.set()
+
+    client = connect(reachable(twice, answer()), max_retries=0)
+    assert client.select(**CALL, request_id="same").context == SELECTED
+    assert sent.wait(60)
+    assert client.select(**CALL, request_id="same").context == SELECTED
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_refusal_in_the_middle_of_an_upload_is_read(connect, tls, stack, scheme):
+    listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+
+    def refuse():
+        sock, _ = listener.accept()
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with tls.server.wrap_socket(sock, server_side=True) if scheme == "https" else sock as sock:
+            sock.recv(1000)
+            sock.sendall(http(413))
+
+    threading.Thread(target=refuse, daemon=True).start()
+    server = SimpleNamespace(url=f"{scheme}://127.0.0.1:{listener.getsockname()[1]}")
+    with pytest.raises(np.RequestTooLargeError) as caught:
+        connect(server, max_retries=0).select(text="a" * 6_000_000, task="x", budget=9)
+    assert caught.value.status == 413
+
+
+def test_no_cookie_passes_from_one_call_to_the_next(connect, peer):
+    server = peer(lambda seen: http(200, seen.reply(), set_cookie="tenant=a"))
+    ours = connect(server)
+    theirs = connect(server, http_client=own_client(connect, cookies={"gate": "open"}))
+    for client in (ours, ours, theirs, theirs):
+        client.select(**CALL)
+    cookies = [seen.headers.get("cookie") for seen in server.seen]
+    assert cookies == [None, None, "gate=open", "gate=open"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs 127.0.0.2, and Linux's backlog")
+@pytest.mark.parametrize("drops_packets", [False, True])
+def test_the_next_address_is_tried(connect, peer, resolver, stack, drops_packets):
+    server = peer()
+    resolver.addresses = ["127.0.0.2", "127.0.0.1"]
+    first = stack.enter_context(socket.socket())
+    first.bind(("127.0.0.2", server.port))
+    if drops_packets:  # As a listener does when its backlog is full.
+        first.listen(0)
+        stack.enter_context(socket.create_connection(first.getsockname()))
+
+    assert connect(by_name(server), max_retries=0).select(**CALL).context == SELECTED
+
+
+def test_an_unknown_host_is_named_and_not_remembered(connect, peer, resolver):
+    client = connect(by_name(peer()), max_retries=0)
+    resolver.addresses = []
+    assert "host name was not found" in str(client.try_select(**CALL).error)
+    resolver.addresses = ["127.0.0.1"]
+    assert client.select(**CALL).context == SELECTED
+
+
+def test_a_host_name_that_no_socket_takes_is_refused():
+    with pytest.raises(np.ConfigurationError, match="base_url"):
+        np.Client(KEY, "https://staging..example", LABEL)
+
+
+def test_a_stalled_resolver_costs_one_thread(connect, peer, resolver):
+    client = connect(by_name(peer()), **NO_BREAKER)
+    resolver.working.clear()
+    for _ in range(3):
+        selections = select_side_by_side(client, 20, timeout=0.3)
+        assert {type(selection.error) for selection in selections} == {np.RequestTimeoutError}
+    assert resolver.lookups == 1
+
+    resolver.working.set()
+    assert client.select(**CALL).context == SELECTED
+
+
+def test_a_stalled_resolver_holds_few_threads_of_a_callers_client(peer, resolver, monkeypatch):
+    monkeypatch.setattr("needlepath_contract._http.sync.MAX_CONNECTIONS", 2)
+    own = own_client(SimpleNamespace(is_async=False))
+    client = np.Client(KEY, by_name(peer()).url, LABEL, http_client=own, **NO_BREAKER)
+    resolver.working.clear()
+    selections = select_side_by_side(client, 20, timeout=0.3)
+    assert {type(selection.error) for selection in selections} == {np.RequestTimeoutError}
+    assert resolver.lookups <= 2
+
+
+def test_a_process_that_cannot_start_a_thread_gets_its_context(connect, peer, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    client = connect(by_name(peer()), max_retries=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        selection = client.try_select(**CALL)
+    assert (selection.context, type(selection.error)) == (ORIGINAL, np.TransportError)
+    assert "thread" in str(selection.error)
+    assert client.select(**CALL).context == SELECTED
+
+
+def test_idle_connections_that_die_silently_cost_one_timeout(connect, peer):
+    server = peer(answer_together(10))
+    client = connect(server, timeout=60, max_retries=0)
+    select_side_by_side(client, 10)
+    dead = list(server.sockets)
+    server.steps = [lambda seen: stall(seen) if seen.sock in dead else answer()(seen)]
+
+    assert type(client.try_select(**CALL, timeout=0.3).error) is np.RequestTimeoutError
+    assert client.select(**CALL, timeout=10).context == SELECTED
+
+
+def test_loops_that_are_never_closed_share_one_connection_and_are_freed(peer, tls):
+    server = peer(tls=tls.server)
+    client = np.AsyncClient(KEY, server.url, LABEL, max_retries=0)
+    loops = [asyncio.new_event_loop() for _ in range(10)]
+    for loop in loops:
+        assert loop.run_until_complete(client.select(**CALL)).context == SELECTED
+    assert len(server.sockets) == 1
+
+    references = [weakref.ref(loop) for loop in loops]
+    del loop
+    with pytest.warns(ResourceWarning, match="unclosed"):
+        loops.clear()
+        gc.collect()
+    assert [reference() for reference in references] == [None] * 10
+
+
+def test_a_client_that_is_dropped_closes_its_connections(peer, recwarn):
+    server = peer()
+    np.Client(KEY, server.url, LABEL).select(**CALL)
+    asyncio.run(np.AsyncClient(KEY, server.url, LABEL).select(**CALL))
+    gc.collect()
+    wait_until(lambda: open_connections(server) == 0)
+    assert not [warning for warning in recwarn if str(server.port) in str(warning.message)]
+
+
+def test_closing_lets_the_calls_in_flight_finish(connect, peer, stack):
+    closed = threading.Event()
+    server = peer(lambda seen: closed.wait(60) and answer()(seen))
+    client = connect(server, timeout=60)
+
+    async def run():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(141))
+        if connect.is_async:
+            calls = [client.client.try_select(**CALL) for _ in range(140)]
+        else:
+            calls = [asyncio.to_thread(client.try_select, **CALL) for _ in range(140)]
+        everything = asyncio.gather(*calls)
+        await asyncio.to_thread(wait_until, lambda: len(server.seen) == 128)
+        await client.client.aclose() if connect.is_async else client.close()
+        closed.set()
+        return await everything
+
+    assert [selection.context for selection in asyncio.run(run())] == [SELECTED] * 140
+    assert len({seen.body for seen in server.seen}) == len(server.seen) == 140
+    # A thread that was slow to start may have begun its call after `close`.
+    wait_until(lambda: open_connections(server) <= (0 if connect.is_async else 12))
+    assert client.select(**CALL).context == SELECTED
+
+
+def test_a_certificate_must_be_trusted_and_name_the_host(connect, peer, tls, monkeypatch):
+    server = peer(tls=tls.server)
+    assert connect(server).select(**CALL).context == SELECTED
+    misnamed = connect(server, base_url=f"https://localhost:{server.port}", max_retries=0)
+    assert "not trusted" in str(misnamed.try_select(**CALL).error)
+
+    monkeypatch.delenv("SSL_CERT_FILE")
+    selection = connect(server, max_retries=0).try_select(**CALL)
+    assert selection.context == ORIGINAL and "not trusted" in str(selection.error)
+
+
+@pytest.mark.parametrize("proxy_scheme", [None, "http", "https"])
+def test_ssl_context_alone_says_who_is_trusted(connect, peer, tls, monkeypatch, proxy_scheme):
+    server = peer(tls=tls.server)
+    if proxy_scheme:
+        proxy = peer(tunnel_to(server), tls=tls.server if proxy_scheme == "https" else None)
+        set_proxy(monkeypatch, proxy.url)
+
+    nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    selection = connect(server, ssl_context=nobody, max_retries=0).try_select(**CALL)
+    assert "not trusted" in str(selection.error)
+
+    monkeypatch.delenv("SSL_CERT_FILE")
+    ours = ssl.create_default_context(cafile=tls.ca_file)
+    assert connect(server, ssl_context=ours).select(**CALL).context == SELECTED
+
+
+def test_the_proxy_variables(connect, peer, tls, monkeypatch):
+    server = peer(tls=tls.server)
+    proxy = peer(tunnel_to(server))
+    monkeypatch.setenv("HTTPS_PROXY", f"user:p%40ss@127.0.0.1:{proxy.port}")
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    assert connect(server).select(**CALL).context == SELECTED
+    assert connect(peer()).select(**CALL).context == SELECTED
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    assert connect(server).select(**CALL).context == SELECTED
+
+    assert [seen.line for seen in proxy.seen] == [f"CONNECT 127.0.0.1:{server.port} HTTP/1.1"]
+    assert proxy.seen[0].headers["proxy-authorization"] == "Basic dXNlcjpwQHNz"
+    assert "authorization" not in proxy.seen[0].headers
+    assert "proxy-authorization" not in server.seen[0].headers
+
+
+@pytest.mark.parametrize(
+    ("step", "error", "words"),
+    [
+        (http(407), np.ProxyError, "407 Proxy Authentication Required"),
+        (http(403), np.ProxyError, "403 Forbidden"),
+        (http(502), np.TransportError, "502 Bad Gateway"),
+        (None, np.TransportError, "closed early"),
+        (lambda seen: drip(http(200)), np.RequestTimeoutError, "timeout"),
+    ],
+)
+def test_a_proxy_that_fails_is_named(connect, peer, tls, monkeypatch, step, error, words):
+    set_proxy(monkeypatch, f"http://user:s3cret@127.0.0.1:{peer(step).port}")
+    timeout = 0.3 if error is np.RequestTimeoutError else 60
+    selection = connect(peer(tls=tls.server), max_retries=0, timeout=timeout).try_select(**CALL)
+    assert (selection.context, type(selection.error)) == (ORIGINAL, error)
+    assert words in str(selection.error) and "proxy 127.0.0.1" in str(selection.error)
+    assert "s3cret" not in str(selection.error)
