@@ -7,7 +7,7 @@ import json
 import httpx
 import pytest
 
-from needlepath_contract import ResponseTooLargeError
+from needlepath_contract import ConfigurationError, ResponseTooLargeError
 from needlepath_contract._http.async_ import AsyncSender
 from needlepath_contract._http.bindings import make_bindings
 from needlepath_contract._http.sync import SyncSender
@@ -98,3 +98,13 @@ def test_copies_and_closed_bindings_stay_on_the_same_connection(bind, call, peer
 
     assert [seen.headers.get("x-team") for seen in server.seen] == [None, "a", None]
     assert len(server.sockets) == 1
+
+
+def test_a_callers_async_client_is_never_run_on_another_loop(peer):
+    target = Target(peer(http(200, HEALTH)).url, KEY)
+    sender = AsyncSender(target, max_response_bytes=100, own=httpx.AsyncClient(trust_env=False))
+    bindings = make_bindings(target, sender, 30)
+
+    with pytest.raises(ConfigurationError, match="asyncio"):
+        get_health.sync(client=bindings)
+    assert asyncio.run(get_health.asyncio(client=bindings)).status == "ok"

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import time
 
 import freezegun
@@ -16,7 +17,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import needlepath_contract as np
 from tests.network import own_client, stall
-from tests.support import CALL, KEY, ORIGINAL, PRIVATE, SELECTED, answer, http, reply
+from tests.support import CALL, KEY, ORIGINAL, PRIVATE, ROOT, SELECTED, answer, http, reply
 
 MOCKED = "Invoice A-1002 totals 418"
 # A canned reply has to echo the request's id.
@@ -71,6 +72,17 @@ def test_pytest_httpx(get_client, server, request):
     assert get_client().select(**FIXED_CALL).context == MOCKED
     assert json.loads(httpx_mock.get_requests()[1].content)["request_id"] == "r-1"
     assert not server.seen
+
+
+def test_the_manuals_pytest_httpx_fixture(needlepath_standin, httpx_mock):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.S)
+    (example,) = (block for block in blocks if "httpx_mock" in block)
+    names = {}
+    exec(example[: example.index("# With respx")] + example.split("@pytest.fixture")[1], names)
+    names["mocked_needlepath"](httpx_mock)
+
+    assert np.Client().select(text="One.\nTwo and three.", task="x", budget=9).context == "One."
+    assert not needlepath_standin.requests
 
 
 def test_vcrpy(get_client, server, tmp_path):

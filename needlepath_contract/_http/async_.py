@@ -41,6 +41,11 @@ class AsyncSender:
         self._limiters = weakref.WeakValueDictionary[int, asyncio.Semaphore]()
         self._max_response_bytes = max_response_bytes
 
+    @property
+    def works_on_any_loop(self) -> bool:
+        """A caller's own connections belong to the loop that opened them."""
+        return self._own is None
+
     async def send(self, request: httpx.Request, deadline: float) -> Reply:
         """Make one attempt, which ends by `deadline`."""
         try:

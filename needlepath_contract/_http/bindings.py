@@ -1,24 +1,24 @@
 """The generated client, sending through one of our senders."""
 
 import asyncio
+import contextlib
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 
 import httpx
 
 from needlepath_contract._http.async_ import AsyncSender
+from needlepath_contract._http.deadline import start_thread
 from needlepath_contract._http.reply import Reply
 from needlepath_contract._http.sync import SyncSender
 from needlepath_contract._http.target import Target
-from needlepath_contract.errors import ProxyError, RequestTimeoutError, TransportError
+from needlepath_contract.errors import (
+    ConfigurationError,
+    ProxyError,
+    RequestTimeoutError,
+    TransportError,
+)
 from needlepath_generated import AuthenticatedClient
-
-# The generated routes raise httpx's errors, and their docstrings say so.
-_HTTPX_ERRORS: dict[type[Exception], type[httpx.TransportError]] = {
-    RequestTimeoutError: httpx.TimeoutException,
-    ProxyError: httpx.ProxyError,
-    TransportError: httpx.TransportError,
-}
 
 
 def make_bindings(
@@ -48,39 +48,49 @@ class _SenderTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
         self._timeout = timeout
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        deadline = self._deadline(request)
+        sender, deadline = self._sender, self._deadline(request)
         request.read()
-        try:
-            reply = self._send(request, deadline)
-        except (RequestTimeoutError, TransportError) as error:
-            raise _HTTPX_ERRORS[type(error)](str(error)) from None
+        with _errors_as_httpx():
+            if isinstance(sender, SyncSender):
+                reply = sender.send(request, deadline)
+            elif sender.works_on_any_loop:
+                # This thread may be running a loop already, so the call gets a thread of its own.
+                reply = start_thread(lambda: asyncio.run(sender.send(request, deadline))).result()
+            else:
+                raise ConfigurationError(
+                    "with your own async http_client or transport, await the route's asyncio()"
+                )
         return _to_response(reply)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        if isinstance(self._sender, SyncSender):
-            return await asyncio.to_thread(self.handle_request, request)
-
-        deadline = self._deadline(request)
+        sender, deadline = self._sender, self._deadline(request)
         await request.aread()
-        try:
-            reply = await self._sender.send(request, deadline)
-        except (RequestTimeoutError, TransportError) as error:
-            raise _HTTPX_ERRORS[type(error)](str(error)) from None
+        with _errors_as_httpx():
+            if isinstance(sender, AsyncSender):
+                reply = await sender.send(request, deadline)
+            else:
+                sending = start_thread(lambda: sender.send(request, deadline))
+                reply = await asyncio.wrap_future(sending)
         return _to_response(reply)
-
-    def _send(self, request: httpx.Request, deadline: float) -> Reply:
-        if isinstance(self._sender, SyncSender):
-            return self._sender.send(request, deadline)
-
-        # This thread may be running an event loop already, so the call gets a thread of its own.
-        with ThreadPoolExecutor(max_workers=1) as executor:
-            return executor.submit(asyncio.run, self._sender.send(request, deadline)).result()
 
     def _deadline(self, request: httpx.Request) -> float:
         """`with_timeout` sets four timeouts. The longest of them bounds the whole call."""
         timeouts = request.extensions["timeout"].values()
         seconds = max(filter(None, timeouts), default=self._timeout)
         return time.monotonic() + seconds
+
+
+@contextlib.contextmanager
+def _errors_as_httpx() -> Iterator[None]:
+    """The generated routes raise httpx's errors, and their docstrings say so."""
+    try:
+        yield
+    except RequestTimeoutError as error:
+        raise httpx.TimeoutException(str(error)) from None
+    except ProxyError as error:
+        raise httpx.ProxyError(str(error)) from None
+    except TransportError as error:
+        raise httpx.TransportError(str(error)) from None
 
 
 def _to_response(reply: Reply) -> httpx.Response:

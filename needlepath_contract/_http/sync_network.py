@@ -41,7 +41,8 @@ class SyncConnection(httpcore.NetworkBackend):
         return parser_has_unread_data(self._transport)
 
     def close(self) -> None:
-        self.client.close()
+        if self._stream is not None:
+            self._stream.close()
 
     def connect_tcp(
         self,
