@@ -27,8 +27,6 @@ from tests.network import (
 )
 from tests.support import CALL, KEY, LABEL, ORIGINAL, SELECTED, answer, http
 
-NO_BREAKER = {}
-
 
 @pytest.fixture(autouse=True)
 def trusted(tls, monkeypatch):
@@ -182,7 +180,7 @@ def test_a_host_name_that_no_socket_takes_is_refused():
 
 
 def test_a_stalled_resolver_costs_one_thread(connect, peer, resolver):
-    client = connect(by_name(peer()), **NO_BREAKER)
+    client = connect(by_name(peer()), circuit_breaker=False)
     resolver.working.clear()
     for _ in range(3):
         selections = select_side_by_side(client, 20, timeout=0.3)
@@ -196,7 +194,7 @@ def test_a_stalled_resolver_costs_one_thread(connect, peer, resolver):
 def test_a_stalled_resolver_holds_few_threads_of_a_callers_client(peer, resolver, monkeypatch):
     monkeypatch.setattr("needlepath_contract._http.sync.MAX_CONNECTIONS", 2)
     own = own_client(SimpleNamespace(is_async=False))
-    client = np.Client(KEY, by_name(peer()).url, LABEL, http_client=own, **NO_BREAKER)
+    client = np.Client(KEY, by_name(peer()).url, LABEL, http_client=own, circuit_breaker=False)
     resolver.working.clear()
     selections = select_side_by_side(client, 20, timeout=0.3)
     assert {type(selection.error) for selection in selections} == {np.RequestTimeoutError}
