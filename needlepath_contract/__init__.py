@@ -37,9 +37,11 @@ _LAZY = {
     "Excerpt": "_contract.excerpts",
     "check_response": "_client.check",
     "estimate_tokens": "_contract.tokens",
+    "Trimmer": "_agents.trimmer",
 }
 
 if TYPE_CHECKING:
+    from needlepath_contract._agents.trimmer import Trimmer
     from needlepath_contract._client.async_ import AsyncClient
     from needlepath_contract._client.check import check_response
     from needlepath_contract._client.sync import Client
@@ -87,6 +89,7 @@ __all__ = [
     "StatusError",
     "Task",
     "TransportError",
+    "Trimmer",
     "Violation",
     "__version__",
     "check_response",
