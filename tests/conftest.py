@@ -8,6 +8,7 @@ import pytest
 import trustme
 from hypothesis import HealthCheck, settings
 
+import tests.offline  # noqa: F401
 from needlepath_contract import AsyncClient, Client
 from needlepath_contract._cli import main
 from needlepath_contract._client import log

@@ -1,0 +1,1 @@
+import tests.offline  # noqa: F401
