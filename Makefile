@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.lock
 COMMAND := $(BIN)/needlepath-contract
 
-.PHONY: help conformance conformance-staging test generate bench
+.PHONY: help conformance conformance-staging test test-proxy generate bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-20s %s\n", $$1, $$2}'
@@ -22,11 +22,14 @@ test: .venv/.dev .venv/needle-2.0.15 .venv/needle-3.2.8 ## Check lint, types, im
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto $(ARGS)
 
+test-proxy: .venv/proxy/.ready ## Run the LiteLLM guardrail in a real proxy
+	.venv/proxy/bin/pytest -q --noconftest tests/integrations/litellm_proxy.py $(ARGS)
+
 generate: .venv/.generate ## Rebuild generated/ from openapi/ and say what changed
 	@$(COMMAND) spec generate
 
-bench: .venv/.dev ## Time the client beside the vendor's SDK
-	@$(BIN)/python -m tests.bench $(ARGS)
+bench: .venv/.dev .venv/vendor-adapters ## Measure the client and the adapters beside the vendor's
+	@PYTHONPATH=.venv/vendor-adapters $(BIN)/python -m tests.bench $(ARGS)
 
 .venv/.cli: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
@@ -44,3 +47,15 @@ bench: .venv/.dev ## Time the client beside the vendor's SDK
 # Tests read the tool builder of each version, and import nothing else from it.
 .venv/needle-%: | .venv/.cli
 	$(INSTALL) --no-deps --target $@ cactus-needle==$*
+
+# LiteLLM's proxy caps packages that the lock has newer versions of.
+.venv/proxy/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv/proxy
+	.venv/proxy/bin/python -m pip install --quiet --disable-pip-version-check \
+		-e '.[cli]' 'litellm[proxy]==1.108.36' pytest
+	@touch $@
+
+# One of these asks for that proxy, which the benchmark does not use.
+.venv/vendor-adapters: | .venv/.cli
+	$(INSTALL) --no-deps --target $@ \
+		needlepath-langchain==0.2.1 needlepath-litellm==0.2.1 needlepath-strands==0.1.2
