@@ -30,6 +30,7 @@ def page(*extra, seed=0):
 
 
 PAGE = page()
+TAINTED = page(FLAGGED)
 
 
 def user(text):

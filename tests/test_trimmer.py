@@ -9,8 +9,6 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from needlepath_contract import (
     Client,
@@ -20,7 +18,6 @@ from needlepath_contract import (
     ServerError,
     Trimmer,
 )
-from needlepath_contract._agents import recall
 from tests.histories import (
     FACT,
     FLAGGED,
@@ -29,6 +26,7 @@ from tests.histories import (
     LATER_QUESTION,
     PAGE,
     QUESTION,
+    TAINTED,
     anthropic_call,
     chat_call,
     filler,
@@ -183,7 +181,6 @@ def output_item(kind, output):
     return [{"type": kind, "call_id": "call_1", "output": output}]
 
 
-TAINTED = page(FLAGGED)
 SHAPES = {
     "object": chat_call({"body": PAGE, "note": FLAGGED}),
     "rows": chat_call([{"line": line} for line in TAINTED.splitlines()]),
@@ -295,65 +292,6 @@ def test_raising_remembers_no_failure(make, standin, script, error):
     assert "Trimmed" in last_output(strict.trim(history()))
 
 
-@every_format
-def test_recall_answers_a_later_question(make, standin, call):
-    trimmer, messages = make(), history(call=call)
-    assert LATER_FACT not in last_output(trimmer.trim(messages))
-    answer = trimmer.recall(messages, "call_1", LATER_QUESTION)
-    assert LATER_FACT in answer and len(answer) < 500
-    assert standin.requests[-1].json["task"]["prompt"] == LATER_QUESTION
-
-
-@pytest.mark.parametrize("shadow", [False, True])
-@pytest.mark.parametrize("question", [QUESTION, "Who is Mallory?", "Zebras?"])
-def test_recall_returns_no_flagged_text(make, shadow, question):
-    assert "Mallory" not in make(shadow=shadow).recall(history(TAINTED), "call_1", question)
-
-
-@pytest.mark.parametrize(
-    "script",
-    [
-        {"status": 503},
-        {"body": "<html>"},
-        {"outcome": "escalated"},
-        {"fields": {"selection_error": "Oops: x"}},
-    ],
-)
-def test_a_failed_recall_gives_a_notice(make, standin, script):
-    standin.script(**script)
-    assert make().recall(history(), "call_1", LATER_QUESTION) == recall.UNAVAILABLE
-
-
-def test_a_stand_down_recalls_the_whole_result_unless_it_was_flagged(trimmer, standin):
-    assert trimmer.recall(history(), "call_1", "Zebras?") == PAGE
-
-    standin.script(outcome="blocked")
-    trimmer.trim(history())
-    assert trimmer.recall(history(), "call_1", "Zebras?") == recall.UNAVAILABLE
-
-
-def test_a_bad_recall_sends_nothing(make, standin):
-    trimmer = make(exempt={"read_file"})
-    messages = [*history(), *chat_call(PAGE, "private", "read_file")]
-    for call_id in ("call_9", "private", None, ["call_1"]):
-        assert trimmer.recall(messages, call_id, QUESTION) == recall.UNKNOWN_CALL
-    for question in (" ", None):
-        assert trimmer.recall(messages, "call_1", question) == recall.NO_QUESTION
-    assert not standin.requests
-
-
-def test_recall_searches_every_result_with_a_repeated_id(trimmer):
-    messages = [*history(f"{filler(3000)}\n{FACT}"), *chat_call(f"{filler(3000)}\n{LATER_FACT}")]
-    assert FACT in trimmer.recall(messages, "call_1", QUESTION)
-    assert LATER_FACT in trimmer.recall(messages, "call_1", LATER_QUESTION)
-
-
-def test_the_recall_tool(trimmer):
-    function = trimmer.recall_tool["function"]
-    assert function["name"] == "recall_tool_result"
-    assert function["parameters"]["required"] == ["call_id", "question"]
-
-
 @pytest.mark.parametrize(
     "setting",
     [
@@ -395,53 +333,3 @@ def test_the_core_imports_no_framework():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     frameworks = {"agents", "langchain", "litellm", "llama_index", "pydantic_ai", "strands"}
     assert "needlepath_contract._agents" in loaded and frameworks.isdisjoint(loaded)
-
-
-steps = st.lists(
-    st.tuples(
-        st.sampled_from([QUESTION, LATER_QUESTION, None]),
-        st.sampled_from([PAGE, TAINTED, "Done."]),
-        st.sampled_from(["call_1", "call_2"]),
-    ),
-    max_size=5,
-)
-
-
-def test_each_prompt_extends_the_last_for_any_worker(standin):
-    client = standin.client()
-    veteran = Trimmer(client, budget=100)
-
-    @given(st.sampled_from(FORMATS), steps)
-    def check(call, steps):
-        messages, prompt = [user(QUESTION)], []
-        for question, output, call_id in steps:
-            messages += [user(question)] if question else []
-            messages += call(output, call_id)
-            previous, prompt = prompt, veteran.trim(messages)
-            assert prompt[: len(previous)] == previous and len(prompt) == len(messages)
-        assert Trimmer(client, budget=100).trim(messages) == veteran.trim(messages)
-        assert "Mallory" not in json.dumps(prompt)
-
-    check()
-
-
-names = st.sampled_from(
-    "role type content text output tool_calls function id call_id name input arguments".split()  # noqa: SIM905
-)
-words = st.sampled_from(
-    "user tool assistant text tool_use tool_result function_call shell_call_output".split()  # noqa: SIM905
-)
-junk = st.recursive(
-    words | st.none() | st.integers(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=4),
-)
-
-
-def test_malformed_messages_pass_through(standin):
-    trimmer = Trimmer(standin.client(), budget=10_000)
-
-    @given(st.lists(st.fixed_dictionaries({"role": words, "type": junk, "content": junk}) | junk))
-    def check(messages):
-        assert trimmer.trim([user(QUESTION), *messages])[1:] == messages
-
-    check()
