@@ -1,5 +1,6 @@
 """Our spec as data that a test can edit."""
 
+import copy
 import functools
 import json
 
@@ -24,7 +25,7 @@ def edited(changes):
         if value is ...:
             del holder[last]
         else:
-            holder[last] = value(holder[last]) if callable(value) else value
+            holder[last] = value(holder[last]) if callable(value) else copy.deepcopy(value)
     return spec
 
 

@@ -1,6 +1,7 @@
 """`spec diff` judges each change by its direction."""
 
 import json
+import sys
 
 import pytest
 
@@ -8,6 +9,9 @@ from tests.specs import edited, ref
 
 REPLY, RECORD = "ContextResponse properties", "ContextRecord properties"
 SELECT = "# paths /v1/context/select post"
+HEALTH = "# paths /v1/health get"
+BODY = f"{SELECT} requestBody content application/json"
+HOST = "https://api.nextmoca.com"
 TREE = {"type": "object", "properties": {"kids": {"type": "array", "items": ref("Tree")}}}
 
 BREAKING = [
@@ -38,6 +42,14 @@ BREAKING = [
     ({"# paths /v1/health": ...}, "GET /v1/health: route removed"),
     ({"# components securitySchemes bearerAuth scheme": "basic"}, "auth scheme changed"),
     ({"# components securitySchemes": {}, "# security": []}, "auth scheme removed"),
+    ({f"{REPLY} usage writeOnly": True}, "$.usage: made write-only"),
+    ({f"{REPLY} gate writeOnly": True}, "$.gate: made write-only"),
+    ({f"{RECORD} title readOnly": True}, "$.records[].title: made read-only"),
+    ({f"{RECORD} later": False}, "new forbidden field"),
+    ({f"{REPLY} usage": {"allOf": [ref("Usage"), {"nullable": True}]}}, "made nullable"),
+    ({"# servers": [{"url": f"{HOST}/beta"}]}, "/v1/health is gone"),
+    ({f"{HEALTH} servers": [{"url": f"{HOST}/beta"}]}, "/v1/health is gone"),
+    ({"# paths /v1/health servers": [{"url": f"{HOST}/beta"}]}, "/v1/health is gone"),
 ]
 COMPATIBLE = [
     ({f"{REPLY} region": {"type": "string"}}, "$.region: new optional field"),
@@ -52,12 +64,152 @@ COMPATIBLE = [
     ({"BudgetSpec properties max_context_tokens minimum": ...}, "minimum"),
     ({"# paths /v1/ping": {"get": {"responses": {"200": {"description": "x"}}}}}, "new route"),
     ({"Usage description": "A receipt."}, "description changed"),
+    (
+        {f"{RECORD} seen": {"readOnly": True}, "ContextRecord required": ["text", "seen"]},
+        "$.records[].seen: new read-only field",
+    ),
+    ({"# servers": [{"url": "https://api.example.com"}]}, "server addresses changed"),
+    ({f"{HEALTH} x-codeSamples": []}, "x-codeSamples changed"),
+    (
+        {f"{BODY} schema": lambda schema: {"anyOf": schema["oneOf"]}},
+        "oneOf changed to anyOf",
+    ),
 ]
 RESPELLED = [
     {},
     {"Usage": {"allOf": [ref("Receipt")]}, "Receipt": edited({})["components"]["schemas"]["Usage"]},
     {f"{RECORD} title": {"type": "string", "nullable": True}, "# openapi": "3.0.3"},
     {f"{RECORD} title": {"oneOf": [{"type": "null"}, {"type": "string"}]}},
+    {f"{BODY} schema oneOf": lambda branches: branches[::-1]},
+    {
+        "# servers": [
+            {"url": "https://{name}.nextmoca.com", "variables": {"name": {"default": "api"}}}
+        ]
+    },
+    {
+        "# components securitySchemes": lambda schemes: {"key": schemes["bearerAuth"]},
+        "# security": [{"key": []}],
+    },
+]
+
+
+def union(keyword="oneOf", **siblings):
+    return {keyword: [ref("Cat"), ref("Dog")], **siblings}
+
+
+def by_kind(**mapping):
+    return {"discriminator": {"propertyName": "kind", "mapping": mapping}}
+
+
+def query(**settings):
+    return [{"in": "query", "name": "tags", "schema": {"type": "array"}} | settings]
+
+
+def oauth(url="https://example.com/token", **scopes):
+    return {"type": "oauth2", "flows": {"password": {"tokenUrl": url, "scopes": scopes}}}
+
+
+def hook(**operation):
+    body = {"content": {"application/json": {"schema": ref("Cat")}}}
+    return {"post": {"requestBody": body, "responses": {}} | operation}
+
+
+PETS = {
+    "Cat": {"type": "object", "properties": {"kind": {"type": "string"}, "lives": {}}},
+    "Dog": {"type": "object", "properties": {"kind": {"type": "string"}, "tricks": {}}},
+}
+FIELD, SCHEMES = f"{RECORD} extra", "# components securitySchemes"
+LIST, WORD = {"type": "array", "contains": {"const": "a"}}, {"type": "string"}
+# A place, its old and new value, and the words that the report has to hold.
+NOT_JUDGED = [
+    (
+        FIELD,
+        LIST | {"minContains": 1},
+        LIST | {"minContains": 3},
+        "minContains changed from 1 to 3",
+    ),
+    (FIELD, LIST, LIST | {"prefixItems": [WORD]}, "prefixItems"),
+    (f"{REPLY} extra", LIST, LIST | {"prefixItems": [WORD]}, "prefixItems"),
+    (f"{REPLY} extra", {"not": WORD}, {}, "not changed"),
+    (FIELD, WORD, WORD | {"contentEncoding": "base64"}, "contentEncoding"),
+    (FIELD, WORD, WORD | {"fromNextYear": None}, "fromNextYear"),
+    (FIELD, {"not": {"const": 1}}, {"not": {"const": True}}, "not changed"),
+    (
+        FIELD,
+        {"not": {"properties": {"title": {}}}},
+        {"not": {"properties": {"title": WORD}}},
+        "not",
+    ),
+    (FIELD, {"allOf": [{"not": WORD}]}, {"allOf": [{"not": WORD}, {"not": LIST}]}, "allOf"),
+    (
+        FIELD,
+        {"allOf": [{"prefixItems": [WORD]}, {"prefixItems": [{"minLength": 1}]}]},
+        {"allOf": [{"prefixItems": [WORD]}, {"prefixItems": [{"minLength": 2}]}]},
+        "allOf",
+    ),
+    (FIELD, {"pattern": "a"}, {"pattern": "a", "allOf": [{"pattern": "b"}]}, "allOf"),
+    (FIELD, {"maxLength": 9}, {"maxLength": 3, "anyOf": [{"maxLength": 9}]}, "allOf"),
+    (FIELD, union("anyOf"), union("oneOf"), "anyOf changed to oneOf"),
+    (FIELD, union(), union(**by_kind()), "discriminator added"),
+    (FIELD, union(**by_kind(a="Cat", b="Dog")), union(**by_kind(a="Dog", b="Cat")), 'tag "a"'),
+    (FIELD, union(**by_kind()), union(discriminator={"propertyName": "sort"}), "propertyName"),
+    (f"{SELECT} parameters", query(), query(explode=False), "query tags: explode"),
+    (f"{SELECT} parameters", query(), query(style="pipeDelimited"), "style"),
+    (f"{SELECT} parameters", query(), query(allowReserved=True), "allowReserved"),
+    (
+        f"{SELECT} parameters",
+        query(),
+        query(content={"application/json": {"schema": {"type": "array"}}}),
+        "content",
+    ),
+    (f"{BODY} encoding", {}, {"records": {"contentType": "text/csv"}}, "encoding"),
+    (f"{SELECT} callbacks", {"done": {"{$url}": hook()}}, {}, "callbacks removed"),
+    (f"{SELECT} responses 200 links", {}, {"next": {"operationId": "getHealth"}}, "links"),
+    (f"{SELECT} responses 200 headers x-list", {}, {"explode": True}, "x-list: explode"),
+    ("# webhooks", {"done": hook()}, {"done": hook(security=[])}, "webhooks changed"),
+    (f"{SCHEMES} login", oauth(), oauth("https://example.com/other"), "flows"),
+    (f"{SCHEMES} login", oauth(read="Read."), oauth(), "flows"),
+    (f"{HEALTH} servers", [], [{"url": "https://status.example.com"}], "own servers"),
+    ("# paths /v1/health servers", [], [{"url": "https://status.example.com"}], "own servers"),
+    ("# jsonSchemaDialect", "https://example.com/1", "https://example.com/2", "jsonSchemaDialect"),
+    ("# paths /v1/health query", {}, {"responses": {}}, "query"),
+]
+ALSO_BREAKING = [
+    (f"{REPLY} extra", WORD | {"maxLength": 3}, WORD, "maxLength"),
+    (FIELD, union(**by_kind(a="Cat", b="Cat")), union(**by_kind(a="Cat")), 'tag "b" removed'),
+    (FIELD, {"multipleOf": 0.1}, {"multipleOf": 0.3}, "multipleOf"),
+    (FIELD, {"items": WORD}, {"items": LIST}, "extra[]: type changed"),
+    (
+        f"{SCHEMES} key",
+        {"type": "apiKey", "in": "query", "name": "key"},
+        {"type": "apiKey", "in": "query", "name": "KEY"},
+        "auth scheme changed",
+    ),
+    (
+        f"{HEALTH} responses",
+        {"2XX": {"content": {"application/json": {"schema": WORD}}}},
+        {
+            "200": {"content": {"application/json": {"schema": WORD}}},
+            "201": {"content": {"application/json": {"schema": LIST}}},
+        },
+        "type changed",
+    ),
+    (
+        f"{SELECT} requestBody content",
+        {"application/json; version=1": {}},
+        {"application/json; version=2": {}},
+        "body removed",
+    ),
+]
+ALSO_HARMLESS = [
+    (f"{SELECT} parameters", query(), query(style="form", explode=True, allowReserved=False)),
+    (FIELD, {"not": WORD}, {"not": WORD | {"description": "Words."}}),
+    (FIELD, {"multipleOf": 0.3}, {"multipleOf": 0.1}),
+    (FIELD, {"type": "integer", "minimum": 1}, {"type": "integer", "exclusiveMinimum": 0}),
+    (FIELD, {"enum": ["a", "b"]}, {"oneOf": [{"const": "b"}, {"const": "a"}]}),
+    (FIELD, {"oneOf": [ref("Cat")], **by_kind()}, union(**by_kind())),
+    ("# webhooks", {"done": hook()}, {"done": hook(summary="Done.")}),
+    (f"{SCHEMES} login", oauth(read="Read."), oauth(read="Look.")),
 ]
 
 
@@ -90,6 +242,120 @@ def test_another_spelling_is_no_change(diff, changes):
     assert diff(changes).out == "No changes.\n"
 
 
+@pytest.mark.parametrize(("place", "old", "new", "words"), NOT_JUDGED)
+def test_a_change_that_is_not_judged_is_listed_and_fails(diff, place, old, new, words):
+    done = diff(PETS | {place: new}, base=PETS | {place: old})
+    assert done.status == 1
+    assert any(line.startswith("NOT JUDGED") and words in line for line in done.out.splitlines())
+    for value in (old, new):
+        assert diff(PETS | {place: value}, base=PETS | {place: value}).out == "No changes.\n"
+
+
+@pytest.mark.parametrize(("place", "old", "new", "words"), ALSO_BREAKING)
+def test_breaking_from_another_base(diff, place, old, new, words):
+    done = diff(PETS | {place: new}, base=PETS | {place: old})
+    assert any(line.startswith("BREAKING") and words in line for line in done.out.splitlines())
+
+
+@pytest.mark.parametrize(("place", "old", "new"), ALSO_HARMLESS)
+def test_harmless_from_another_base(diff, place, old, new):
+    assert diff(PETS | {place: new}, base=PETS | {place: old}).status == 0
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        {FIELD: {"not": {"items": ref("Cat")}}},
+        {"# webhooks": {"done": hook()}},
+        {f"{SELECT} callbacks": {"done": {"{$url}": hook()}}},
+        {FIELD: {"dependencies": {"cat": ref("Cat")}}},
+        {FIELD: {"$dynamicRef": "#pet"}, "Cat $dynamicAnchor": "pet"},
+        {FIELD: ref("Pet"), "Pet": PETS["Dog"] | by_kind(), "Cat allOf": [ref("Pet")]},
+    ],
+)
+def test_a_change_behind_any_reference_is_found(diff, use):
+    base = PETS | use
+    changed = base | {"Cat required": ["lives"]}
+    assert diff(base, base=base).status == 0
+    assert diff(changed, base=base).status == 1
+
+
+def test_overlapping_branches_equal_themselves(diff):
+    link = {"anyOf": [{"type": "string", "format": "uri"}, {"type": "string"}]}
+    base = {FIELD: link, f"{REPLY} extra": link}
+    assert diff(base, base=base).out == "No changes.\n"
+
+
+def test_a_base_path_is_part_of_each_route(diff):
+    def served_at(*urls):
+        return {
+            "# servers": [{"url": url} for url in urls],
+            "# paths": lambda paths: {path.removeprefix("/v1"): paths[path] for path in paths},
+        }
+
+    moved = served_at(f"{HOST}/v1/")
+    assert diff(moved).status == diff({}, base=moved).status == 0
+    assert "usage: field removed" in diff(moved | {f"{REPLY} usage": ...}).out
+    assert diff(served_at(f"{HOST}/v2", f"{HOST}/v1"), base=moved).status == 0
+    assert "BREAKING   GET /health: the server's base" in diff(served_at("/v2"), base=moved).out
+    staging = "https://staging.example.com/v1"
+    done = diff(served_at(f"{HOST}/v2", staging), base=served_at(f"{HOST}/v1", staging))
+    assert done.status == 1
+
+
+def test_path_parameters_go_by_their_place_in_the_path(diff):
+    def route(path, **types):
+        parameters = [{"in": "path", "name": n, "schema": {"type": t}} for n, t in types.items()]
+        return {f"# paths {path}": {"get": {"parameters": parameters}}}
+
+    base = route("/{a}/{b}", a="string", b="integer")
+    assert diff(route("/{x}/{y}", y="integer", x="string"), base=base).status == 0
+    assert diff(route("/{b}/{a}", a="string", b="integer"), base=base).status == 1
+
+
+LINKS = {
+    "plain": lambda name: ref(name),
+    "nullable": lambda name: {"anyOf": [ref(name), {"type": "null"}]},
+    "refined": lambda name: {"allOf": [ref(name), {"required": ["id"]}]},
+}
+
+
+def ring(size, link, last_id="string"):
+    schemas = {f"{REPLY} ring": ref("S0")}
+    for index in range(size):
+        links = {"next": link(f"S{(index + 1) % size}"), "back": link(f"S{index // 2}")}
+        own_id = {"type": last_id if index == size - 1 else "string"}
+        schemas[f"S{index}"] = {"type": "object", "properties": {"id": own_id, **links}}
+    return schemas
+
+
+@pytest.mark.parametrize("link", LINKS.values(), ids=LINKS)
+def test_the_work_on_schemas_that_refer_to_each_other_is_linear(diff, link):
+    def calls_for(size):
+        calls = 0
+
+        def count(*_):
+            nonlocal calls
+            calls += 1
+
+        sys.setprofile(count)
+        try:
+            done = diff(ring(size, link, "integer"), base=ring(size, link))
+        finally:
+            sys.setprofile(None)
+        assert done.status == 1 and "id: type changed from string to integer" in done.out
+        assert max(map(len, done.out.splitlines())) < 400
+        return calls
+
+    assert calls_for(250) < 7 * calls_for(50)
+
+
+def test_thousands_of_schemas_that_refer_to_each_other(diff):
+    base = ring(2500, ref)
+    assert diff(base, base=base).out == "No changes.\n"
+    assert diff(ring(2500, ref, "integer"), base=base).out.endswith("1 breaking, 0 compatible.\n")
+
+
 def test_recursive_schemas_terminate(diff):
     base = {f"{REPLY} tree": ref("Tree"), "Tree": TREE}
     done = diff(base | {"Tree": {"type": "object", "properties": {}}}, base=base)
@@ -104,6 +370,22 @@ def test_markdown_and_json(diff):
     assert report["breaking"] and [c["breaking"] for c in report["changes"]] == [True, False]
 
 
+def test_json_counts_what_is_not_judged_as_breaking(diff):
+    report = json.loads(diff({f"{RECORD} tags minContains": 3}, "--format", "json").out)
+    (change,) = report.pop("changes")
+    assert report == {"version": 1, "breaking": True}
+    assert change == {
+        "breaking": True,
+        "judged": False,
+        "path": "POST /v1/context/select request $.records[].tags",
+        "reason": "minContains changed from none to 3, which is not judged",
+    }
+
+
+MERGE_BOMB = "openapi: 3.1.0\na0: &a0 {x: 1}\n" + "".join(
+    f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(31)
+)
+LOOP = "#/paths/~1v1~1health/get/responses/200/headers/x-loop"
 BOMB = "openapi: 3.1.0\na0: &a0 [x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)
 )
@@ -119,8 +401,14 @@ BOMB = "openapi: 3.1.0\na0: &a0 [x]\n" + "".join(
         ({f"{REPLY} usage": ref("Gone")}, "ContextResponse/properties/usage: $ref"),
         ({"Usage": ref("Usage")}, "back to itself"),
         ({f"{RECORD} text type": "str"}, "ContextRecord/properties/text"),
+        (MERGE_BOMB, "over the limit"),
+        ({f"{HEALTH} responses 200 headers": {"x-loop": {"$ref": LOOP}}}, f"{LOOP}: $ref"),
+        ({f"{HEALTH} responses": None}, "health/get/responses: expected an object, found null"),
+        ({f"{HEALTH} parameters": [{"name": "a"}]}, "get/parameters/0: in is missing"),
+        ({f"{RECORD} text maxLength": "9"}, "text/maxLength: expected a number, found string"),
+        ({f"{RECORD} text": None}, "properties/text: expected a schema, found null"),
     ],
-    ids=range(7),
+    ids=range(13),
 )
 def test_a_broken_spec_names_the_place(diff, changes, words):
     done = diff(changes)

@@ -50,10 +50,14 @@ def generate(command, root):
     return run
 
 
+def importing(root):
+    """An environment in which Python finds this package, and the bindings under `root`."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(root / "generated"), str(ROOT)])}
+
+
 def use(root, program):
-    environment = os.environ | {"PYTHONPATH": str(root / "generated")}
     command = [sys.executable, "-c", PRELUDE + program]
-    done = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(command, env=importing(root), cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
@@ -271,7 +275,7 @@ def test_the_bytes_are_the_same_from_nothing_and_anywhere(root):
     (root / "ruff.toml").write_text("line-length = 40\n[format]\nquote-style = 'single'\n")
     spec = root / "openapi/needlepath.yaml"
     spec.write_text(spec.read_text(), "utf-8-sig", newline="\r\n")
-    environment = os.environ | {"PYTHONPATH": str(root / "generated"), "PYTHONHASHSEED": "7"}
+    environment = importing(root) | {"PYTHONHASHSEED": "7"}
     command = [sys.executable, "-m", "needlepath_contract", "spec", "generate"]
     subprocess.run(command, cwd=root, env=environment, check=True)
     assert contents(root / "generated") == contents(ROOT / "generated")

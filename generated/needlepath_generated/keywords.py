@@ -6,12 +6,12 @@ SelectFields = TypedDict(
     "SelectFields",
     {
         "render": bool,
-        "render_format": Literal["plain", "hybrid"],
+        "render_format": Literal["hybrid", "plain"],
         "return_per_record": bool,
         "return_trace": bool | None,
         "selection_strategy": str | None,
         "support_contract": str | None,
-        "security_mode": Literal["off", "audit", "quarantine", "enforce"] | None,
+        "security_mode": Literal["audit", "enforce", "off", "quarantine"] | None,
     },
     total=False,
 )
@@ -19,7 +19,7 @@ SelectFields = TypedDict(
 OutcomeFields = TypedDict(
     "OutcomeFields",
     {
-        "evaluation_source": Literal["application", "human", "automated_eval"] | None,
+        "evaluation_source": Literal["application", "automated_eval", "human"] | None,
         "task_latency_ms": int | None,
         "baseline_task_latency_ms": int | None,
     },

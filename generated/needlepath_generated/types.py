@@ -1,4 +1,4 @@
-"""Contains some shared types for properties"""
+"""The types that models and routes share."""
 
 from collections.abc import Mapping, MutableMapping, Sized
 from typing import IO, Any, BinaryIO, Generic, Literal, TypeVar
@@ -7,6 +7,8 @@ from attrs import define, field, fields_dict, has
 
 
 class Unset:
+    """The type of UNSET, which stands for a field that is absent. None stands for null."""
+
     def __reduce__(self) -> str:
         return "UNSET"
 
@@ -39,12 +41,10 @@ def describe(model: Any) -> str:
     return f"{type(model).__name__}({', '.join(parts)})"
 
 
-# The types that `httpx.Client(files=)` can accept, copied from that library.
+# What httpx takes as `files`: a name, the content, a media type, and perhaps headers.
 FileContent = IO[bytes] | bytes | str
 FileTypes = (
-    # (filename, file (or bytes), content_type)
     tuple[str | None, FileContent, str | None]
-    # (filename, file (or bytes), content_type, headers)
     | tuple[str | None, FileContent, str | None, Mapping[str, str]]
 )
 RequestFiles = list[tuple[str, FileTypes]]
@@ -52,14 +52,13 @@ RequestFiles = list[tuple[str, FileTypes]]
 
 @define
 class File:
-    """Contains information for file uploads"""
+    """A file to upload."""
 
     payload: BinaryIO
     file_name: str | None = None
     mime_type: str | None = None
 
     def to_tuple(self) -> FileTypes:
-        """Return a tuple representation that httpx will accept for multipart/form-data"""
         return self.file_name, self.payload, self.mime_type
 
 
@@ -68,7 +67,7 @@ T = TypeVar("T")
 
 @define
 class Response(Generic[T]):
-    """A response from an endpoint"""
+    """The reply to a route. `parsed` is None when the body is not one that the spec describes."""
 
     status_code: int
     content: bytes = field(repr=False)

@@ -1,220 +1,250 @@
-"""Judge a change to a schema by its direction: requests may only widen, replies may only narrow."""
+"""Judge a change to a schema by its direction.
 
-import json
-from collections.abc import Iterator
-from typing import Any
+An old client sends requests by the old spec and reads replies by it, while the server follows the
+new one. A change breaks it when the sender may now use a value that the receiver does not take.
+"""
 
-import attrs
+from collections import deque
+from typing import Any, TypeVar
 
-from needlepath_contract._spec import walk
+from needlepath_contract._spec import limits, walk
+from needlepath_contract._spec.changes import Changes, canonical, describe, show
+from needlepath_contract._spec.forms import Flattened, Flattener, Form, pair_up
 from needlepath_contract._spec.load import Json
-from needlepath_contract._text import json_type
 
-# Rules with no order among their values: adding or changing one can refuse a request.
-_RULES: tuple[str, ...] = (
-    "pattern",
-    "format",
-    "multipleOf",
-    "uniqueItems",
-    "dependentRequired",
-    "propertyNames",
-)
-_RULES += ("patternProperties", "dependentSchemas", "then", "else", *walk.TESTS)
+Item = TypeVar("Item")
 
-
-@attrs.frozen
-class Change:
-    breaking: bool
-    path: str
-    reason: str
-
-
-def wording(old: Any, new: Any, path: str) -> Iterator[Change]:
-    notes = (*walk.WORDING, "default")
-    if keys := [key for key in notes if (old or {}).get(key) != (new or {}).get(key)]:
-        yield Change(False, path, f"{', '.join(keys)} changed")
+_JUDGED = {
+    *limits.KEYWORDS,
+    "enum",
+    "properties",
+    "required",
+    "additionalProperties",
+    "items",
+}
+_FLAG_WORDS = {"readOnly": "read-only", "writeOnly": "write-only"}
+# Past this length, a path starts again from the name of the schema that it has reached.
+_MAX_PATH = 200
+_ANYTHING: Json = {}
 
 
 class Comparison:
-    """Compares schemas of two normal forms, on one side. Each pair is reported once."""
+    """Compares the schemas of two normal forms on one side, "request" or "reply".
 
-    def __init__(self, old: Json, new: Json, request: bool) -> None:
-        self.old, self.new, self.request = old, new, request
-        self.seen: dict[tuple[int, int], object] = {}
+    A pair of schemas is compared once, and reported under the first path that leads to it.
+    """
 
-    def fields(
-        self, old: Json, new: Json, path: str, noun: str = "field", separator: str = "."
-    ) -> Iterator[Change]:
-        """Compare `properties` and `required`."""
-        was, now = _fields(old), _fields(new)
-        for name in {**was, **now}:
-            at = f"{path}{separator}{name}"
-            needed, needs = name in old.get("required", []), name in new.get("required", [])
-            if name not in now:
-                yield Change(True, at, f"{noun} removed")
-            elif name not in was:
-                kind = "required" if needs else "optional"
-                yield Change(self.request and needs, at, f"new {kind} {noun}")
-            else:
-                if needed != needs:
-                    reason = "made required" if needs else "made optional"
-                    yield Change(needs == self.request, at, reason)
-                yield from self.schemas(was[name], now[name], at)
+    def __init__(self, old: Json, new: Json, side: str, changes: Changes) -> None:
+        self.old, self.new = Flattener(old), Flattener(new)
+        self.is_request = side == "request"
+        self.absent_flag = walk.ABSENT_FLAG[side]
+        self.changes = changes
+        # A queue, not recursion, since a chain of references can be of any length.
+        self._pending: deque[tuple[Any, Any, str]] = deque()
+        self._seen: dict[tuple[int, int], object] = {}
 
-    def schemas(self, old: Any, new: Any, path: str) -> Iterator[Change]:
-        was, now = walk.deref(self.old, old), walk.deref(self.new, new)
-        if (id(was), id(now)) in self.seen and isinstance(was, dict):
+    def schemas(self, old: Any, new: Any, path: str) -> None:
+        """Compare two schemas, and all that they lead to."""
+        self._pending.append((old, new, path))
+        while self._pending:
+            self._schema(*self._pending.popleft())
+
+    def presence(self, old: bool | None, new: bool | None, path: str, noun: str) -> None:
+        """Judge a field, parameter or header by whether it is required. None means absent."""
+        if new is None:
+            self.changes.add(path, f"{noun} removed", breaking=True)
+        elif old is None:
+            reason = f"new {'required' if new else 'optional'} {noun}"
+            self.changes.add(path, reason, breaking=self.is_request and new)
+        elif old != new:
+            reason = "made required" if new else "made optional"
+            self.changes.add(path, reason, breaking=new == self.is_request)
+
+    def _sender_first(self, old: Item, new: Item) -> tuple[Item, Item]:
+        """The sender's and then the receiver's. Applied to those, it gives old and new again."""
+        return (old, new) if self.is_request else (new, old)
+
+    def _is_first_visit(self, old: object, new: object) -> bool:
+        key = (id(old), id(new))
+        if key in self._seen:
+            return False
+        self._seen[key] = (old, new)  # Held, so that their ids stay their own.
+        return True
+
+    def _schema(self, old: Any, new: Any, path: str) -> None:
+        was, now = walk.deref(self.old.document, old), walk.deref(self.new.document, new)
+        if was and now and not self._is_first_visit(was, now):
+            if old is not was and new is not now:
+                self.changes.compare_notes(old, new, path)
             return
-        self.seen[id(was), id(now)] = (was, now)  # Held, so that the ids stay theirs.
-        yield from wording({**(was or {}), **(old or {})}, {**(now or {}), **(new or {})}, path)
-        before, after = _forms(self.old, old), _forms(self.new, new)
-        # Every form that the sender may use needs a form on the receiver's side that takes it.
-        sent, taken = (before, after) if self.request else (after, before)
-        pairs = [(form, _best_match(form, sent, taken)) for form in sent]
-        names = f"from {_names(before)} to {_names(after)}"
-        if lost := [form for form, match in pairs if match is None]:
-            nullable = not self.request and [form["type"] for form in lost] == ["null"]
-            yield Change(True, path, "made nullable" if nullable else f"type changed {names}")
-        elif sorted(form["type"] for form in before) != sorted(form["type"] for form in after):
-            yield Change(False, path, f"{'widened' if self.request else 'narrowed'} {names}")
+        old_notes = walk.all_notes(self.old.document, old)
+        self.changes.compare_notes(old_notes, walk.all_notes(self.new.document, new), path)
+
+        before, after = self.old.flatten(old), self.new.flatten(new)
+        sent, taken = self._sender_first(before.forms, after.forms)
+        pairs = pair_up(sent, taken)
+        self._alternatives(before.forms, after.forms, pairs, path)
+        self._exclusiveness(before, after, path)
+        self._discriminators(before, after, path)
         for form, match in pairs:
-            if match is not None:
-                a, b = (form, match) if self.request else (match, form)
-                yield from self.form(a, b, path)
+            if match and self._is_first_visit(form, match):
+                self._form(*self._sender_first(form, match), path)
 
-    def form(self, old: Json, new: Json, path: str) -> Iterator[Change]:
-        if old["type"] == "null":
-            return
-        yield from self.values(old, new, path)
-        for key in (*walk.LOWER_BOUNDS, *walk.UPPER_BOUNDS, *_RULES):
-            a, b = old.get(key), new.get(key)
-            if a != b:
-                tighter = _is_tighter(key, old, new)
-                retyped = key == "format" and old["type"] == "string" and a is not None
-                breaking = tighter if self.request else retyped
-                yield Change(breaking, path, f"{key} changed from {_show(a)} to {_show(b)}")
-        if old["type"] == new["type"] == "object":
-            yield from self.fields(old, new, path)
-            a, b = (
-                form.get("additionalProperties", form.get("unevaluatedProperties", {}))
-                for form in (old, new)
-            )
-            if (a is False) != (b is False):
-                reason = "unknown keys are now " + ("refused" if b is False else "allowed")
-                yield Change(self.request and b is False, path, reason)
-            elif a or b:
-                yield from self.schemas(a, b, f"{path}.*")
-        elif old["type"] == new["type"] == "array":
-            yield from self.schemas(old.get("items", {}), new.get("items", {}), f"{path}[]")
-            was, now = (
-                {str(i): s for i, s in enumerate(f.get("prefixItems", []))} for f in (old, new)
-            )
-            yield from self.fields({"properties": was}, {"properties": now}, path, "position")
+    def _alternatives(
+        self, old: list[Form], new: list[Form], pairs: list[tuple[Form, Form | None]], path: str
+    ) -> None:
+        _, taken = self._sender_first(old, new)
+        lost = [form.type for form, match in pairs if match is None]
+        retyped = any(match and form.type != match.type for form, match in pairs)
+        matched = {match for _, match in pairs if match}
+        unused = {form.fingerprint for form in taken if form not in matched}
+        if unused:
+            unused -= {form.fingerprint for form in matched}
 
-    def values(self, old: Json, new: Json, path: str) -> Iterator[Change]:
-        if ("enum" in old) != ("enum" in new):
-            closed = "enum" in new
-            reason = f"limited to {_show(new['enum'])}" if closed else "no longer a closed enum"
-            yield Change(self.request and closed, path, reason)
-            return
-        was, now = (form.get("enum") or form.get("x-extensible-enum") or [] for form in (old, new))
-        if added := [value for value in now if value not in was]:
-            yield Change(False, path, f"enum values added: {_show(added)}")
-        if gone := [value for value in was if value not in now]:
-            breaking = self.request and "enum" in new
-            yield Change(breaking, path, f"enum values removed: {_show(gone)}")
+        if lost == ["null"] and not self.is_request:
+            self.changes.add(path, "made nullable", breaking=True)
+        elif lost:
+            reason = f"type changed from {_names(old)} to {_names(new)}"
+            self.changes.add(path, reason, breaking=True)
+        elif unused and _names(old) == _names(new):
+            reason = "a branch was added" if self.is_request else "a branch was removed"
+            self.changes.add(path, reason, breaking=False)
+        elif retyped or unused:
+            verb = "widened" if self.is_request else "narrowed"
+            self.changes.add(path, f"{verb} from {_names(old)} to {_names(new)}", breaking=False)
 
-
-def _fields(schema: Json) -> Json:
-    listed = {name: {} for name in schema.get("required", [])} | schema.get("properties", {})
-    return {name: inner for name, inner in listed.items() if inner is not False}
-
-
-def _forms(document: Json, schema: Any, inside: frozenset[str] = frozenset()) -> list[Json]:
-    """The alternatives that `schema` allows, each with a single `type` and no `anyOf`."""
-    name, schema = walk.ref_name(schema), walk.deref(document, schema)
-    if schema is False or name in inside:
-        return []
-    base = {k: v for k, v in schema.items() if k != "anyOf"} | ({"name": name} if name else {})
-    implied = {json_type(value) for value in base.get("enum", [])}
-    implied = implied or {"object" for key in ("properties", "required") if key in base}
-    kinds = walk.types(base) or sorted(implied) or ["any"]
-    if "enum" in base:
-        kinds = [kind for kind in kinds if kind != "null" or None in base["enum"]]
-        base["enum"] = [value for value in base["enum"] if value is not None]
-    if "anyOf" not in schema:
-        return [base | {"type": kind} for kind in kinds]
-    forms: list[Json] = []
-    for branch in schema["anyOf"]:
-        for form in _forms(document, branch, inside | {name} - {""}):
-            for kind in kinds if form["type"] == "any" else [form["type"]]:
-                joined = _join(base, form) | {"type": kind}
-                same = [f for f in forms if f["type"] == kind and "enum" in f and "enum" in joined]
-                if same:
-                    same[0]["enum"] = same[0]["enum"] + joined["enum"]
+    def _exclusiveness(self, old: Flattened, new: Flattened, path: str) -> None:
+        """`oneOf` refuses a value that fits two branches, which `anyOf` takes."""
+        was, now = self.old.union_keywords(old), self.new.union_keywords(new)
+        for first, second in (("anyOf", "oneOf"), ("oneOf", "anyOf")):
+            if was.count(first) > now.count(first) and was.count(second) < now.count(second):
+                _, receiver = self._sender_first(first, second)
+                if receiver == "oneOf":
+                    self.changes.add_unjudged(path, f"{first} changed to {second}")
                 else:
-                    forms.append(joined)
-    return forms
+                    self.changes.add(path, f"{first} changed to {second}", breaking=False)
+
+    def _discriminators(self, old: Flattened, new: Flattened, path: str) -> None:
+        was = [schema["discriminator"] for schema in old.schemas if "discriminator" in schema]
+        now = [schema["discriminator"] for schema in new.schemas if "discriminator" in schema]
+        if len(was) != len(now):
+            verb = "added" if len(now) > len(was) else "removed"
+            self.changes.add_unjudged(path, f"discriminator {verb}")
+            return
+        for before, after in zip(was, now, strict=True):
+            if self._is_first_visit(before, after):
+                self.changes.compare(before, after, f"{path} discriminator", judged=["mapping"])
+                self._mapping(before["mapping"], after["mapping"], path)
+
+    def _mapping(self, old: Json, new: Json, path: str) -> None:
+        _, receiver = self._sender_first(old, new)
+        for tag in old | new:
+            if tag not in old or tag not in new:
+                reason = f"discriminator tag {show(tag)} {'added' if tag in new else 'removed'}"
+                self.changes.add(path, reason, breaking=tag not in receiver)
+                continue
+            was, now = walk.ref_name(old[tag]), walk.ref_name(new[tag])
+            is_renamed = was and now and was not in self.new.document["components"]["schemas"]
+            if old[tag] != new[tag] and not is_renamed:
+                self.changes.add_unjudged(path, f"discriminator tag {show(tag)} has another schema")
+            elif was:
+                self._pending.append((old[tag], new[tag], path))
+
+    def _form(self, old: Form, new: Form, path: str) -> None:
+        if len(path) > _MAX_PATH and old.name:
+            path = walk.SCHEMAS + old.name
+        if old.notes is not None and new.notes is not None:
+            self.changes.compare_notes(old.notes, new.notes, path)
+        self.changes.compare_rest(old.keywords, new.keywords, path, _JUDGED)
+        self._values(old.keywords, new.keywords, path)
+        self._limits(old, new, path)
+
+        # A receiver that takes anything has no fields or items to compare.
+        _, receiver = self._sender_first(old, new)
+        if old.type != new.type and receiver.type == "any" and not receiver.keywords:
+            return
+        self._fields(old, new, path)
+        self._other_keys(old.keywords, new.keywords, path)
+        if "items" in old.keywords or "items" in new.keywords:
+            was, now = old.keywords.get("items", _ANYTHING), new.keywords.get("items", _ANYTHING)
+            self._pending.append((was, now, f"{path}[]"))
+
+    def _values(self, old: Json, new: Json, path: str) -> None:
+        """A reply's enum is always read as open, so only a request's can break anything."""
+        is_closed = self.is_request and "enum" in new
+        if "enum" in new and "enum" not in old:
+            self.changes.add(path, f"limited to {show(new['enum'])}", breaking=is_closed)
+            return
+        if "enum" in old and "enum" not in new:
+            self.changes.add(path, "no longer a closed enum", breaking=False)
+            return
+        was, now = _listed_values(old), _listed_values(new)
+        if added := [now[key] for key in now if key not in was]:
+            self.changes.add(path, f"enum values added: {show(added)}", breaking=False)
+        if removed := [was[key] for key in was if key not in now]:
+            self.changes.add(path, f"enum values removed: {show(removed)}", breaking=is_closed)
+
+    def _limits(self, old: Form, new: Form, path: str) -> None:
+        sender, receiver = self._sender_first(old, new)
+        for keyword in limits.KEYWORDS:
+            was, now = old.keywords.get(keyword), new.keywords.get(keyword)
+            if was is not now and canonical(was) != canonical(now):
+                breaking = limits.may_refuse(keyword, receiver, sender)
+                self.changes.add(path, describe(keyword, was, now), breaking=breaking)
+
+    def _fields(self, old: Form, new: Form, path: str) -> None:
+        old_required = set(old.keywords.get("required", []))
+        new_required = set(new.keywords.get("required", []))
+        for name in old.fields | new.fields:
+            place = f"{path}.{name}"
+            was = self._absence(self.old.document, old.fields.get(name))
+            now = self._absence(self.new.document, new.fields.get(name))
+            if not was and not now:
+                self.presence(name in old_required, name in new_required, place, "field")
+                self._pending.append((old.fields[name], new.fields[name], place))
+            elif not now:
+                self.presence(None, name in new_required, place, "field")
+                # Until now, this key had to fit the schema for other keys.
+                if others := old.keywords.get("additionalProperties"):
+                    self._pending.append((others, new.fields[name], place))
+            elif was != now:
+                self._field_gone(was, now, place)
+
+    def _absence(self, document: Json, field: Any) -> str:
+        """Why a field does not travel on this side, or nothing if it does."""
+        if field is None:
+            return "unlisted"
+        if field is False:
+            return "forbidden"
+        if walk.is_marked(document, field, self.absent_flag):
+            return _FLAG_WORDS[self.absent_flag]
+        return ""
+
+    def _field_gone(self, was: str, now: str, path: str) -> None:
+        if now == "unlisted":
+            reason = f"{was} field removed".strip()
+        elif was == "unlisted":
+            reason = f"new {now} field"
+        else:
+            reason = f"made {now}"
+        is_refused = self.is_request and (was, now) == ("unlisted", "forbidden")
+        self.changes.add(path, reason, breaking=not was or is_refused)
+
+    def _other_keys(self, old: Json, new: Json, path: str) -> None:
+        was = old.get("additionalProperties", _ANYTHING)
+        now = new.get("additionalProperties", _ANYTHING)
+        if was is not False and now is False:
+            self.changes.add(path, "unknown keys are now refused", breaking=self.is_request)
+        elif was is False and now is not False:
+            self.changes.add(path, "unknown keys are now allowed", breaking=False)
+        elif was or now:
+            self._pending.append((was, now, f"{path}.*"))
 
 
-def _join(base: Json, branch: Json) -> Json:
-    fields = dict(base.get("properties", {}))
-    for name, inner in branch.get("properties", {}).items():
-        plain = name in fields and inner and not walk.ref_name(fields[name] or inner)
-        fields[name] = {**fields[name], **inner} if plain and fields[name] else inner
-    required = base.get("required", []) + branch.get("required", [])
-    return base | branch | {"properties": fields, "required": required}
+def _names(forms: list[Form]) -> str:
+    return " or ".join(dict.fromkeys(form.name or form.type for form in forms)) or "nothing"
 
 
-def _best_match(form: Json, siblings: list[Json], candidates: list[Json]) -> Json | None:
-    kinds = {form["type"], "any", "number" if form["type"] == "integer" else "any"}
-    fitting = [other for other in candidates if other["type"] in kinds]
-
-    def likeness(one: Json, other: Json) -> tuple[object, ...]:
-        ours, theirs = _fields(one), _fields(other)
-        shared = ours.keys() & theirs.keys()
-        return (
-            one.get("name", 0) == other.get("name", 1),
-            one["type"] == other["type"],
-            len(shared) / (len(ours.keys() | theirs.keys()) or 1),
-            sum(ours[key] == theirs[key] for key in shared),
-            sum(one[key] == other.get(key) for key in one),
-        )
-
-    match = max(fitting, key=lambda other: likeness(form, other), default=None)
-    # A named alternative that is gone is one change, not a list of differences from its sibling.
-    name = match and match.get("name")
-    if name and name != form.get("name", name) and any(s.get("name") == name for s in siblings):
-        return None
-    return match
-
-
-def _is_tighter(key: str, old: Json, new: Json) -> bool:
-    if key in (*walk.LOWER_BOUNDS, *walk.UPPER_BOUNDS):
-        lower = key in walk.LOWER_BOUNDS
-        return _bound(new, key, lower) > _bound(old, key, lower)
-    if key == "multipleOf" and key in old and key in new:
-        return bool(old[key] % new[key])
-    if key == "format" and new.get(key) in ("int64", "double", "password"):
-        return False
-    return bool(new.get(key)) or (key in new and key != "uniqueItems")
-
-
-def _bound(form: Json, key: str, lower: bool) -> tuple[float, bool]:
-    """How hard a bound presses, counting its inclusive and exclusive spellings as one."""
-    sign, keys = (1, walk.LOWER_BOUNDS) if lower else (-1, walk.UPPER_BOUNDS)
-    sized = key not in keys[:2]
-    whole = form["type"] == "integer"
-    bounds = [(0.0 if sized and lower else float("-inf"), False)]
-    for name in filter(form.__contains__, [key] if sized else keys[:2]):
-        strict = name == keys[1]
-        bounds.append((sign * form[name] + (strict and whole), strict and not whole))
-    return max(bounds)
-
-
-def _names(forms: list[Json]) -> str:
-    return " or ".join(dict.fromkeys(f.get("name") or f["type"] for f in forms)) or "nothing"
-
-
-def _show(value: Any) -> str:
-    return "none" if value is None else json.dumps(value, ensure_ascii=False)
+def _listed_values(keywords: Json) -> Json:
+    values = keywords.get("enum") or keywords.get("x-extensible-enum", [])
+    return {canonical(value): value for value in values}

@@ -8,17 +8,20 @@ import tempfile
 from pathlib import Path
 
 import attrs
-import jsonschema_rs
 
+from needlepath_contract._spec import previous
 from needlepath_contract._spec.bindings import write_bindings
 from needlepath_contract._spec.bundle import bundle, find_routes
-from needlepath_contract._spec.diff import Change, diff
+from needlepath_contract._spec.changes import Change
+from needlepath_contract._spec.keywords import keywords_module
 from needlepath_contract._spec.load import Json, Source
 from needlepath_contract._spec.normal import normalise
 from needlepath_contract._spec.opening import force_open
+from needlepath_contract._spec.outline import Outline
 from needlepath_contract.errors import UnusableInputError
 
 PACKAGE = "needlepath_generated"
+
 _SPECS = ("needlepath", "needle")
 _IMPORT_EVERYTHING = f"""
 import pkgutil, {PACKAGE} as package
@@ -27,13 +30,18 @@ for module in pkgutil.walk_packages(package.__path__, "{PACKAGE}."):
 from needlepath_contract import Client
 import needlepath_contract.needle
 """
+# No setting of the user's may change the bytes of the result.
+_RUFF_OPTIONS = ("--isolated", "--no-cache", "--no-respect-gitignore", "--line-length=100")
+_UNIX_LINES = "--config=format.line-ending='lf'"
 
 
 @attrs.frozen
 class Result:
     openings: list[str]
-    changes: list[Change] | None  # None when there are no earlier bindings to compare with.
+    changes: list[Change] | None
+    """None when there are no earlier bindings to compare with."""
     stale: list[str]
+    """The files that differed."""
 
 
 def generate(root: Path, check: bool = False) -> Result:
@@ -45,49 +53,53 @@ def generate(root: Path, check: bool = False) -> Result:
         scratch = Path(folder).resolve()
         built = scratch / PACKAGE
         openings = _build(specs, built)
+
         old, new = _files(target), _files(built)
         stale = sorted(name for name in old | new if old.get(name) != new.get(name))
-        result = Result(openings, _changes(old.get("source.json", b""), specs), stale)
+        changes = previous.changes_since(old.get("source.json", b""), specs)
         if stale and not check:
             _run("import", scratch, "-B", "-c", _IMPORT_EVERYTHING)
             _run("type check", scratch, "-m", "mypy", "--strict", "--config-file=", PACKAGE)
             _swap(built, target, scratch / "previous")
-    return result
+    return Result(openings, changes, stale)
 
 
-def _build(specs: dict[str, Json], built: Path) -> list[str]:
-    schemas = specs["needle"]["components"]["schemas"]
-    if both := schemas.keys() & specs["needlepath"]["components"]["schemas"].keys():
-        raise UnusableInputError(f"both specs define a schema named {min(both)}: rename one")
-    document = json.loads(json.dumps(specs["needlepath"]))
-    document["components"]["schemas"] |= schemas
-    routes = find_routes(document)
-    runtime = bundle(document, routes)
-    for side in ("request", "reply"):
-        for name in runtime[side]:
-            try:
-                jsonschema_rs.Draft202012Validator(
-                    {"$defs": runtime[side], "$ref": f"#/$defs/{name}"}
-                )
-            except ValueError as error:
-                where = "/".join(map(str, getattr(error, "instance_path", [])[1:])) or name
-                problem = str(error).splitlines()[0]
-                raise UnusableInputError(f"#/components/schemas/{where}: {problem}") from None
+def _build(specs: dict[str, Json], package: Path) -> list[str]:
+    """Write the whole package, and return the list of openings."""
+    document = _join(specs["needlepath"], specs["needle"])
+    runtime = bundle(document, find_routes(document))
 
     opened, openings = force_open(document)
-    write_bindings(opened, find_routes(opened), built, built.parent)
-    (built / "py.typed").touch()
-    for name, data in (("schema.json", runtime), ("source.json", specs)):
-        (built / name).write_bytes(json.dumps(data, indent=1).encode() + b"\n")
-    alone = ("--isolated", "--no-cache", "--no-respect-gitignore", "--line-length=100", PACKAGE)
-    _run("lint", built.parent, "-m", "ruff", "check", "--select=I,F401", "--fix", *alone)
-    unix = "--config=format.line-ending='lf'"
-    _run("formatting", built.parent, "-m", "ruff", "format", unix, *alone)
+    outline = Outline(opened)
+    keywords = keywords_module(opened, find_routes(opened), outline)
+    write_bindings(outline, package)
+
+    (package / "keywords.py").write_text(keywords, "utf-8")
+    (package / "py.typed").touch()
+    for name, data in (("schema.json", runtime), ("source.json", previous.record(specs))):
+        (package / name).write_bytes(json.dumps(data, indent=1).encode() + b"\n")
+
+    ruff = ("-m", "ruff")
+    _run(
+        "lint", package.parent, *ruff, "check", "--select=I,F401", "--fix", *_RUFF_OPTIONS, PACKAGE
+    )
+    _run("formatting", package.parent, *ruff, "format", _UNIX_LINES, *_RUFF_OPTIONS, PACKAGE)
     return openings
 
 
+def _join(service: Json, needle: Json) -> Json:
+    """The service's document, with Needle's schemas among its own."""
+    ours, theirs = service["components"]["schemas"], needle["components"]["schemas"]
+    if shared := ours.keys() & theirs.keys():
+        raise UnusableInputError(f"both specs define a schema named {min(shared)}: rename one")
+    return service | {"components": service["components"] | {"schemas": ours | theirs}}
+
+
 def _run(step: str, folder: Path, *arguments: str) -> None:
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("RUFF_", "MYPY"))}
+    """Run Python in `folder`, where it finds the new bindings before any others."""
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("RUFF_", "MYPY"))
+    }
     command = [sys.executable, *arguments]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
@@ -96,24 +108,19 @@ def _run(step: str, folder: Path, *arguments: str) -> None:
 
 
 def _files(folder: Path) -> dict[str, bytes]:
-    paths = (p for p in folder.rglob("*") if p.is_file() and p.parent.name != "__pycache__")
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    files = {}
+    for path in folder.rglob("*"):
+        if path.is_file() and path.parent.name != "__pycache__":
+            files[path.relative_to(folder).as_posix()] = path.read_bytes()
+    return files
 
 
-def _changes(previous: bytes, specs: dict[str, Json]) -> list[Change] | None:
-    try:
-        before = json.loads(previous)
-        return [change for name in _SPECS for change in diff(before[name], specs[name])]
-    except (ValueError, LookupError, TypeError):
-        return None
-
-
-def _swap(built: Path, target: Path, previous: Path) -> None:
+def _swap(built: Path, target: Path, aside: Path) -> None:
     target.parent.mkdir(exist_ok=True)
     try:
         if target.exists():
-            target.rename(previous)
+            target.rename(aside)
         built.rename(target)
     finally:
-        if previous.exists() and not target.exists():
-            previous.rename(target)
+        if aside.exists() and not target.exists():
+            aside.rename(target)

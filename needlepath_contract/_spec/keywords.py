@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from openapi_python_client.strings import ClassName
-
-from needlepath_contract._spec import walk
+from needlepath_contract._spec import names, walk
 from needlepath_contract._spec.load import Json
 from needlepath_contract._spec.outline import Outline
 
@@ -92,10 +90,10 @@ def _python_types(shape: Json, outline: Outline) -> list[str]:
     name = walk.ref_name(shape)
     if not name:
         return [_PYTHON_TYPES.get(shape.get("type", ""), "Any")]
-    values = walk.deref(outline.document, shape).get("enum")
+    values = outline.classes[name].get("enum")
     if values:
         return [f"Literal{values!r}"]
-    return [f"models.{ClassName(name, 'field_')}", "Mapping[str, Any]"]
+    return [f"models.{names.in_python(name)}", "Mapping[str, Any]"]
 
 
 def _union(options: list[str]) -> str:

@@ -1,151 +1,189 @@
-"""The part of an open spec that decides Python types, under names that cannot collide.
+"""The part of an open spec that decides Python types.
 
-The generator mishandles much of JSON Schema, and the contract layer validates against the full
-schema anyway. So it is given only names, types, required fields and descriptions.
+openapi-python-client mishandles much of JSON Schema, and the contract layer validates against the
+full schema anyway. So it is given only an outline: names, types, required fields and descriptions.
+The outline of one schema is called its shape. An empty shape becomes `Any`.
 """
 
-import itertools
-import json
-import re
 from typing import Any
 
-from openapi_python_client.strings import ClassName, PythonIdentifier, pascal_case, snake_case
+from openapi_python_client.strings import pascal_case, snake_case
 
-from needlepath_contract._spec import walk
+from needlepath_contract._spec import names, servers, walk
 from needlepath_contract._spec.load import Json
+from needlepath_contract._spec.tags import Tag, find_tag
 
-# Names that generated code uses itself. The generator adds an underscore to these.
-TAKEN = {"d", "cls", "src_dict", "field_dict", "to_dict", "from_dict", "cast", "data", "describe"}
-TAKEN |= {"additional_properties", "additional_keys", "prop", "prop_name", "prop_dict"}
-_IMPORTED = "any t type_var mapping literal unset response client authenticated_client file"
-# The generator's variables for the parts of a field named `x` are `x_item`, `_parse_x` and so on.
-_VARIABLE = re.compile(r"parse_(.+)|(.+?)_*(?:_item|_type_\d+)+(?:_data)?")
+# A named schema that is no object is written out where it is used, to this depth.
 _MAX_INLINING = 8
+_SCALARS = ("string", "integer", "number", "boolean")
+_UNKNOWN_TAG = (
+    "An object whose tag the spec does not list. `additional_properties` holds all of it."
+)
 
 
 class Outline:
-    def __init__(self, source: Json) -> None:
-        self.wire_names: dict[object, str] = {}
-        """The real name of each property that goes by another."""
-        self._source, self._text = source, json.dumps(source)
-        self._classes: Json = {}
-        self._modules = set(_IMPORTED.split())
-        self._names: dict[tuple[int, str], str] = {}
-        models = {k: v for k, v in source["components"]["schemas"].items() if _is_model(v)}
-        for name in sorted(models, key=lambda name: pascal_case(name) != name):
-            self._class_name(models[name], "object", name)
-        for name, schema in models.items():
-            self._typed(schema, "object", name, ())
-        paths: Json = {path: {} for path in source["paths"]}
-        for method, path, operation in walk.operations(source):
-            paths[path][method] = self._operation(operation, f"{method} {path}")
-        self.document = {
-            "openapi": "3.1.0",
-            "info": {"title": str(source["info"].get("title", "Needlepath")), "version": "1"},
-            "paths": paths,
-            "components": {"schemas": self._classes},
-        }
+    def __init__(self, document: Json) -> None:
+        self.title = str(document["info"].get("title", "Needlepath"))
+        self.classes: Json = {}
+        self.paths: Json = {}
+        self.wire_names: dict[str, dict[str, str]] = {}
+        """For each class, the key that each attribute has in JSON."""
+        self.tags: dict[str, dict[str, tuple[str, list[Any]]]] = {}
+        """The field and values that name each class of a union, by its class for unknown tags."""
 
-    def shape(self, schema: Any, hint: str) -> Json:
-        return self._shape(schema, hint, ())
+        self._document = document
+        self._class_names = names.ClassNames()
+        self._known_names: dict[tuple[int, str], str] = {}
+        self._route_modules: set[str] = set()
+
+        schemas = document["components"]["schemas"]
+        models = [name for name in schemas if _is_model(schemas[name])]
+        # Components choose their names first, and those that are good class names before the rest.
+        for name in sorted(models, key=lambda name: pascal_case(name) != name):
+            self._class_name(schemas[name], "object", name)
+        for name in models:
+            self._model(schemas[name], name)
+        for method, path, operation in walk.operations(document):
+            item = self.paths.setdefault(servers.whole_path(document, path, operation), {})
+            item[method] = self._operation(operation, f"{method} {path}")
+
+    def shape(self, schema: Any, hint: str, inlining: tuple[str, ...] = ()) -> Json:
+        """`schema` as the generator should see it. `hint` names any class that it needs."""
+        name, target = walk.ref_name(schema), walk.deref(self._document, schema)
+        if not isinstance(target, dict) or name in inlining or len(inlining) > _MAX_INLINING:
+            return {}
+        if name:
+            hint, inlining = name, (*inlining, name)
+
+        options = self._branches(target, hint, inlining)
+        if options and all(options):
+            result = _union(options)
+        elif name and _is_model(target):
+            reference = walk.reference(self._class_name(target, "object", name))
+            others = [kind for kind in _kinds(target) if kind != "object"]
+            result = _union([reference, *self._typed(target, others, hint, inlining)])
+        else:
+            result = _union(self._typed(target, _kinds(target), hint, inlining))
+
+        description = schema.get("description", target.get("description"))
+        if description is not None and result and "$ref" not in result:
+            result["description"] = str(description)
+        return result
+
+    def _branches(self, union: Json, hint: str, inlining: tuple[str, ...]) -> list[Json]:
+        """The shape of each branch. An object whose branches only add rules has none."""
+        branches = union.get("anyOf", [])
+        tag = find_tag(self._document, union) if branches else None
+        has_classes = all(walk.ref_name(item) or item == {"type": ["null"]} for item in branches)
+        if _is_model(union) and not (tag and has_classes):
+            return []
+        options = [self.shape(branch, hint, inlining) for branch in branches]
+        if tag is None:
+            return options
+
+        unknown = self._class_for_unknown_tags(union, tag, options, hint)
+        for index, branch in enumerate(branches):
+            if not options[index] and branch and _kinds(branch) == ["object"]:
+                options[index] = unknown  # A branch for any other object has the same job.
+        return [*options, unknown]
+
+    def _class_for_unknown_tags(
+        self, union: Json, tag: Tag, options: list[Json], hint: str
+    ) -> Json:
+        name = self._class_name(union, "unknown", f"unknown {hint}")
+        self.classes[name] = {"type": "object", "description": _UNKNOWN_TAG, "properties": {}}
+        tags: dict[str, tuple[str, list[Any]]] = {}
+        for option, values in zip(options, tag.values, strict=True):
+            for member in option.get("anyOf", [option]):
+                if values and walk.ref_name(member):
+                    class_name = names.in_python(walk.ref_name(member))
+                    _, listed = tags.setdefault(class_name, (tag.field, []))
+                    listed += values
+        self.tags[names.in_python(name)] = tags
+        return walk.reference(name)
+
+    def _typed(
+        self, schema: Json, kinds: list[str], hint: str, inlining: tuple[str, ...]
+    ) -> list[Json]:
+        """The shape of `schema` for each of the JSON types that it allows."""
+        choices = [value for value in schema.get("enum", []) if isinstance(value, str)]
+        shapes = []
+        for kind in kinds:
+            if kind == "array":
+                items = {} if "prefixItems" in schema else schema.get("items", {})
+                shapes.append({"type": kind, "items": self.shape(items, f"{hint} item", inlining)})
+            elif kind == "object":
+                is_typed = "properties" in schema or schema.get("additionalProperties")
+                shapes.append(self._model(schema, hint) if is_typed else {})
+            elif kind == "string" and choices:
+                name = self._class_name(schema, kind, hint)
+                self.classes[name] = _described(schema, kind) | {"enum": sorted(set(choices))}
+                shapes.append(walk.reference(name))
+            else:
+                shapes.append({"type": kind})
+        return shapes
+
+    def _model(self, schema: Json, hint: str) -> Json:
+        name = self._class_name(schema, "object", hint)
+        if name in self.classes:
+            return walk.reference(name)
+        model = self.classes[name] = _described(schema, "object")
+
+        properties = schema.get("properties", {})
+        keys = [key for key in properties if properties[key] is not False]
+        attributes = names.attribute_names(keys)
+        self.wire_names[names.in_python(name)] = {attributes[key]: key for key in keys}
+
+        other_keys = self.shape(schema.get("additionalProperties"), f"{name} value")
+        model["additionalProperties"] = other_keys or True
+        model["required"] = [attributes[key] for key in schema.get("required", []) if key in keys]
+        model["properties"] = {}
+        for key in keys:
+            model["properties"][attributes[key]] = self.shape(properties[key], f"{name} {key}")
+        return walk.reference(name)
+
+    def _class_name(self, schema: Json, kind: str, hint: str) -> str:
+        key = (id(schema), kind)
+        if key not in self._known_names:
+            self._known_names[key] = self._class_names.new(hint)
+        return self._known_names[key]
 
     def _operation(self, given: Json, route: str) -> Json:
-        # With `security`, the generator would accept only AuthenticatedClient.
-        result: Json = {
-            k: given[k] for k in ("operationId", "tags", "summary", "description") if k in given
-        }
-        hint = given.get("operationId", route)
-        result["parameters"] = [
-            {k: p[k] for k in ("name", "in", "required") if k in p}
-            | {"schema": self._parameter(p, f"{hint} {p['name']}")}
-            for p in given["parameters"]
-        ]
-        if (body := self._message(given.get("requestBody", {}), f"{hint} body"))["content"]:
+        # `security` is left out, or the generator would accept only an AuthenticatedClient.
+        result: Json = {"tags": given.get("tags") or []}
+        for keyword in ("summary", "description"):
+            result[keyword] = str(given.get(keyword) or "")
+
+        hint = given.get("operationId") or route.replace("/", " ")
+        result["operationId"] = names.numbered(hint, self._route_modules, "_")
+        self._route_modules.add(snake_case(result["operationId"]))
+
+        result["parameters"] = [self._parameter(item, hint) for item in given["parameters"]]
+        body = self._message(given.get("requestBody", {}), f"{hint} body")
+        if body["content"]:
             result["requestBody"] = body
-        replies = given["responses"].items()
-        result["responses"] = {k: self._message(v, f"{hint} response {k}") for k, v in replies}
+        result["responses"] = {}
+        for status, response in given["responses"].items():
+            result["responses"][status] = self._message(response, f"{hint} response {status}")
         return result
 
     def _parameter(self, given: Json, hint: str) -> Json:
-        shape = self._shape(given["schema"], hint, ())
-        plain = shape.get("type") in ("string", "integer", "number", "boolean")
-        return shape if plain or given["in"] == "query" else {"type": "string"}
+        shape = self.shape(given["schema"], f"{hint} {given['name']}")
+        is_scalar = shape.get("type") in _SCALARS
+        if given["in"] == "cookie" or (given["in"] != "query" and not is_scalar):
+            shape = {"type": "string"}
+        required = given["in"] == "path" or bool(given.get("required"))
+        return {"name": given["name"], "in": given["in"], "required": required, "schema": shape}
 
     def _message(self, given: Json, hint: str) -> Json:
         content = {}
-        if (body := walk.json_body(given)) is not None:
-            content["application/json"] = {"schema": self._shape(body, hint, ())}
+        if media := walk.json_media(given):
+            content["application/json"] = {"schema": self.shape(media["schema"], hint)}
         return {"description": "", "required": bool(given.get("required")), "content": content}
 
-    def _shape(self, schema: Any, hint: str, inlining: tuple[str, ...]) -> Json:
-        """`schema` as the generator should see it. An empty result becomes `Any`."""
-        name, target = walk.ref_name(schema), walk.deref(self._source, schema)
-        if not isinstance(target, dict) or name in inlining or len(inlining) > _MAX_INLINING:
-            return {}
-        if name and not _is_model(target):
-            return self._shape(target, name, (*inlining, name))
-        branches = [] if _is_model(target) else target.get("anyOf", [])
-        options = [self._shape(branch, hint, inlining) for branch in branches]
-        if not options or not all(options):
-            options = [self._typed(target, kind, hint, inlining) for kind in _kinds(target)]
-        result = _union(options)
-        if "description" in schema and result and "$ref" not in result:
-            result["description"] = str(schema["description"])
-        return result
 
-    def _typed(self, schema: Json, kind: str, hint: str, inlining: tuple[str, ...]) -> Json:
-        values = list(dict.fromkeys(v for v in schema.get("enum", []) if isinstance(v, str)))
-        if kind == "array":
-            items = {} if "prefixItems" in schema else schema.get("items", {})
-            return {"type": kind, "items": self._shape(items, f"{hint} item", inlining)}
-        if kind != "object" and not (kind == "string" and values):
-            return {"type": kind}
-        typed_map = isinstance(rest := schema.get("additionalProperties"), dict) and rest
-        if kind == "object" and "properties" not in schema and not typed_map:
-            return {}
-        name = self._class_name(schema, kind, hint)
-        if name not in self._classes:
-            self._classes[name] = {"type": kind, "description": str(schema.get("description", ""))}
-            self._classes[name] |= (
-                self._model(schema, name) if kind == "object" else {"enum": values}
-            )
-        return {"$ref": walk.SCHEMAS + name}
-
-    def _model(self, schema: Json, name: str) -> Json:
-        fields = {k: v for k, v in schema.get("properties", {}).items() if v is not False}
-        known_as = self._field_names(list(fields))
-        rest = self._shape(schema.get("additionalProperties"), f"{name} value", ())
-        return {
-            "properties": {
-                known_as[k]: self._shape(v, f"{name} {k}", ()) for k, v in fields.items()
-            },
-            "required": [known_as[k] for k in schema.get("required", []) if k in fields],
-            "additionalProperties": rest or True,
-        }
-
-    def _class_name(self, schema: Json, kind: str, hint: str) -> str:
-        if (id(schema), kind) not in self._names:
-            stem = ClassName(re.sub(r"[\W_]+", " ", hint), "Model").rstrip("_")
-            numbered = (f"{stem}{n if n > 1 else ''}" for n in itertools.count(1))
-            name = next(name for name in numbered if snake_case(name) not in self._modules)
-            self._modules.add(snake_case(name))
-            self._names[id(schema), kind] = name
-        return self._names[id(schema), kind]
-
-    def _field_names(self, keys: list[str]) -> dict[str, str]:
-        """Each key as itself, unless its attribute would be another's, or one of its variables."""
-        attributes = {key: PythonIdentifier(key, "field_") for key in keys}
-        stems, used, result = {name.rstrip("_") for name in attributes.values()}, set(), {}
-        for key in sorted(keys, key=lambda key: attributes[key] != key):
-            name, variable = attributes[key], _VARIABLE.fullmatch(attributes[key])
-            result[key] = key
-            if name in used or (variable and (variable[1] or variable[2]) in stems):
-                numbered = (f"{name.rstrip('_')}_{n}" for n in itertools.count(2))
-                free = (n for n in numbered if n not in self.wire_names and n not in stems)
-                result[key] = next(n for n in free if f'"{n}"' not in self._text)
-                self.wire_names[result[key]] = key
-            used.add(name)
-        return result
+def _described(schema: Json, kind: str) -> Json:
+    return {"type": kind, "description": str(schema.get("description", ""))}
 
 
 def _is_model(schema: Any) -> bool:
@@ -153,17 +191,20 @@ def _is_model(schema: Any) -> bool:
 
 
 def _kinds(schema: Json) -> list[str]:
+    """The types that a schema lists, or else those that it implies."""
     implied = {"properties": "object", "items": "array"}
-    return walk.types(schema) or [kind for key, kind in implied.items() if key in schema]
+    return walk.types(schema) or [kind for keyword, kind in implied.items() if keyword in schema]
 
 
 def _union(options: list[Json]) -> Json:
     """One flat union, with one array at most, since generated code cannot tell two apart."""
-    flat = [inner for option in options for inner in option.get("anyOf", [option])]
-    if len(arrays := [option for option in flat if "items" in option]) > 1:
+    members = [member for option in options for member in option.get("anyOf", [option])]
+    arrays = [member for member in members if "items" in member]
+    if len(arrays) > 1:
         merged = {"type": "array", "items": _union([array["items"] for array in arrays])}
-        flat = [merged if "items" in option else option for option in flat]
-    distinct = [option for index, option in enumerate(flat) if option not in flat[:index]]
+        members = [merged if "items" in member else member for member in members]
+
+    distinct = list({repr(member): member for member in members}.values())
     if not distinct or not all(distinct):
         return {}
     return dict(distinct[0]) if len(distinct) == 1 else {"anyOf": distinct}

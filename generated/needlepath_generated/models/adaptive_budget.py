@@ -27,33 +27,27 @@ class AdaptiveBudget:
     allow_full_context_fallback: bool | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    __repr__ = describe
+    def __repr__(self) -> str:
+        return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
-        initial_tokens = self.initial_tokens
-
-        escalation_tokens = self.escalation_tokens
-
-        allow_full_context_fallback = self.allow_full_context_fallback
 
         field_dict: dict[str, Any] = {}
         if self.additional_properties:
             field_dict.update(self.additional_properties)
-        field_dict["initial_tokens"] = initial_tokens
-        if escalation_tokens is not UNSET:
-            field_dict["escalation_tokens"] = escalation_tokens
-        if allow_full_context_fallback is not UNSET:
-            field_dict["allow_full_context_fallback"] = allow_full_context_fallback
-
+        field_dict["initial_tokens"] = self.initial_tokens
+        if self.escalation_tokens is not UNSET:
+            field_dict["escalation_tokens"] = self.escalation_tokens
+        if self.allow_full_context_fallback is not UNSET:
+            field_dict["allow_full_context_fallback"] = self.allow_full_context_fallback
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
+
         d = dict(src_dict)
         initial_tokens = d.pop("initial_tokens")
-
         escalation_tokens = d.pop("escalation_tokens", UNSET)
-
         allow_full_context_fallback = d.pop("allow_full_context_fallback", UNSET)
 
         _ = cls(
@@ -61,13 +55,12 @@ class AdaptiveBudget:
             escalation_tokens=escalation_tokens,
             allow_full_context_fallback=allow_full_context_fallback,
         )
-
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties.keys())
+        return list(self.additional_properties)
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

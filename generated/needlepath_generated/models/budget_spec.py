@@ -23,15 +23,17 @@ class BudgetSpec:
 
     Attributes:
         max_context_tokens (int):
-        operating_point (None | str | Unset): An opaque label whose policy never changes. It counts only here, in the
-            budget.
-        capacity_cap_tokens (int | None | Unset): The room that the whole context would have to fit in.
+        operating_point (None | str | Unset): An opaque label whose policy never changes. It counts
+            only here, in the budget.
+        capacity_cap_tokens (int | None | Unset): The room that the whole context would have to fit
+            in.
         max_records (int | None | Unset):
         max_excerpt_tokens_per_record (int | None | Unset):
         mode (BudgetSpecMode | Unset):
         adaptive (AdaptiveBudget | None | Unset):
         require_evidence_coverage (bool | None | Unset):
-        autochunk (bool | None | Unset): Splits long records into pieces, which keep the record's id.
+        autochunk (bool | None | Unset): Splits long records into pieces, which keep the record's
+            id.
     """
 
     max_context_tokens: int
@@ -45,22 +47,26 @@ class BudgetSpec:
     autochunk: bool | None | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    __repr__ = describe
+    def __repr__(self) -> str:
+        return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
-        from ..models.adaptive_budget import AdaptiveBudget  # noqa: PLC0415
+        from ..models.adaptive_budget import AdaptiveBudget
 
-        max_context_tokens = self.max_context_tokens
-
-        operating_point = self.operating_point
-
-        capacity_cap_tokens = self.capacity_cap_tokens
-
-        max_records = self.max_records
-
-        max_excerpt_tokens_per_record = self.max_excerpt_tokens_per_record
-
-        mode = self.mode
+        field_dict: dict[str, Any] = {}
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["max_context_tokens"] = self.max_context_tokens
+        if self.operating_point is not UNSET:
+            field_dict["operating_point"] = self.operating_point
+        if self.capacity_cap_tokens is not UNSET:
+            field_dict["capacity_cap_tokens"] = self.capacity_cap_tokens
+        if self.max_records is not UNSET:
+            field_dict["max_records"] = self.max_records
+        if self.max_excerpt_tokens_per_record is not UNSET:
+            field_dict["max_excerpt_tokens_per_record"] = self.max_excerpt_tokens_per_record
+        if self.mode is not UNSET:
+            field_dict["mode"] = self.mode
 
         adaptive: dict[str, Any] | None | Unset
         if isinstance(self.adaptive, Unset):
@@ -69,47 +75,23 @@ class BudgetSpec:
             adaptive = self.adaptive.to_dict()
         else:
             adaptive = self.adaptive
-
-        require_evidence_coverage = self.require_evidence_coverage
-
-        autochunk = self.autochunk
-
-        field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["max_context_tokens"] = max_context_tokens
-        if operating_point is not UNSET:
-            field_dict["operating_point"] = operating_point
-        if capacity_cap_tokens is not UNSET:
-            field_dict["capacity_cap_tokens"] = capacity_cap_tokens
-        if max_records is not UNSET:
-            field_dict["max_records"] = max_records
-        if max_excerpt_tokens_per_record is not UNSET:
-            field_dict["max_excerpt_tokens_per_record"] = max_excerpt_tokens_per_record
-        if mode is not UNSET:
-            field_dict["mode"] = mode
         if adaptive is not UNSET:
             field_dict["adaptive"] = adaptive
-        if require_evidence_coverage is not UNSET:
-            field_dict["require_evidence_coverage"] = require_evidence_coverage
-        if autochunk is not UNSET:
-            field_dict["autochunk"] = autochunk
-
+        if self.require_evidence_coverage is not UNSET:
+            field_dict["require_evidence_coverage"] = self.require_evidence_coverage
+        if self.autochunk is not UNSET:
+            field_dict["autochunk"] = self.autochunk
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-        from ..models.adaptive_budget import AdaptiveBudget  # noqa: PLC0415
+        from ..models.adaptive_budget import AdaptiveBudget
 
         d = dict(src_dict)
         max_context_tokens = d.pop("max_context_tokens")
-
         operating_point = d.pop("operating_point", UNSET)
-
         capacity_cap_tokens = d.pop("capacity_cap_tokens", UNSET)
-
         max_records = d.pop("max_records", UNSET)
-
         max_excerpt_tokens_per_record = d.pop("max_excerpt_tokens_per_record", UNSET)
 
         _mode = d.pop("mode", UNSET)
@@ -120,24 +102,19 @@ class BudgetSpec:
             mode = check_budget_spec_mode(_mode)
 
         def _parse_adaptive(data: object) -> AdaptiveBudget | None | Unset:
-            if data is None:
-                return data
             if isinstance(data, Unset):
                 return data
-            try:
-                if not isinstance(data, dict):
-                    raise TypeError()
-                adaptive_type_0 = AdaptiveBudget.from_dict(data)
-
-                return adaptive_type_0
-            except (TypeError, ValueError, AttributeError, KeyError):
-                pass
-            return cast(AdaptiveBudget | None | Unset, data)
+            if isinstance(data, dict):
+                try:
+                    adaptive_type_0 = AdaptiveBudget.from_dict(data)
+                    return adaptive_type_0
+                except (TypeError, ValueError, AttributeError, KeyError):
+                    pass  # It may fit a later member.
+            return cast("AdaptiveBudget | None | Unset", data)
 
         adaptive = _parse_adaptive(d.pop("adaptive", UNSET))
 
         require_evidence_coverage = d.pop("require_evidence_coverage", UNSET)
-
         autochunk = d.pop("autochunk", UNSET)
 
         _ = cls(
@@ -151,13 +128,12 @@ class BudgetSpec:
             require_evidence_coverage=require_evidence_coverage,
             autochunk=autochunk,
         )
-
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties.keys())
+        return list(self.additional_properties)
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

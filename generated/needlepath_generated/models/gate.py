@@ -27,34 +27,28 @@ class Gate:
     signals: Any | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    __repr__ = describe
+    def __repr__(self) -> str:
+        return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
-        engaged = self.engaged
-
-        reason = self.reason
-
-        signals = self.signals
 
         field_dict: dict[str, Any] = {}
         if self.additional_properties:
             field_dict.update(self.additional_properties)
-        if engaged is not UNSET:
-            field_dict["engaged"] = engaged
-        if reason is not UNSET:
-            field_dict["reason"] = reason
-        if signals is not UNSET:
-            field_dict["signals"] = signals
-
+        if self.engaged is not UNSET:
+            field_dict["engaged"] = self.engaged
+        if self.reason is not UNSET:
+            field_dict["reason"] = self.reason
+        if self.signals is not UNSET:
+            field_dict["signals"] = self.signals
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
+
         d = dict(src_dict)
         engaged = d.pop("engaged", UNSET)
-
         reason = d.pop("reason", UNSET)
-
         signals = d.pop("signals", UNSET)
 
         _ = cls(
@@ -62,13 +56,12 @@ class Gate:
             reason=reason,
             signals=signals,
         )
-
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties.keys())
+        return list(self.additional_properties)
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -24,40 +24,36 @@ class NeedleCall:
     arguments: Any | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    __repr__ = describe
+    def __repr__(self) -> str:
+        return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
-        name = self.name
-
-        arguments = self.arguments
 
         field_dict: dict[str, Any] = {}
         if self.additional_properties:
             field_dict.update(self.additional_properties)
-        field_dict["name"] = name
-        if arguments is not UNSET:
-            field_dict["arguments"] = arguments
-
+        field_dict["name"] = self.name
+        if self.arguments is not UNSET:
+            field_dict["arguments"] = self.arguments
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
+
         d = dict(src_dict)
         name = d.pop("name")
-
         arguments = d.pop("arguments", UNSET)
 
         _ = cls(
             name=name,
             arguments=arguments,
         )
-
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties.keys())
+        return list(self.additional_properties)
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -17,7 +17,8 @@ class NeedleValidation:
     """The engine's doubts about its own calls.
 
     Attributes:
-        ungrounded (list[str] | Unset): Arguments that have no basis in the prompt, each as tool.argument.
+        ungrounded (list[str] | Unset): Arguments that have no basis in the prompt, each as
+            tool.argument.
         negation (bool | Unset): The prompt may say not to do this.
     """
 
@@ -25,41 +26,37 @@ class NeedleValidation:
     negation: bool | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    __repr__ = describe
+    def __repr__(self) -> str:
+        return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
-        ungrounded = self.ungrounded
-
-        negation = self.negation
 
         field_dict: dict[str, Any] = {}
         if self.additional_properties:
             field_dict.update(self.additional_properties)
-        if ungrounded is not UNSET:
-            field_dict["ungrounded"] = ungrounded
-        if negation is not UNSET:
-            field_dict["negation"] = negation
-
+        if self.ungrounded is not UNSET:
+            field_dict["ungrounded"] = self.ungrounded
+        if self.negation is not UNSET:
+            field_dict["negation"] = self.negation
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
+
         d = dict(src_dict)
         ungrounded = d.pop("ungrounded", UNSET)
-
         negation = d.pop("negation", UNSET)
 
         _ = cls(
             ungrounded=ungrounded,
             negation=negation,
         )
-
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties.keys())
+        return list(self.additional_properties)
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -37,72 +37,49 @@ class OutcomeRequest:
     baseline_task_latency_ms: int | None | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    __repr__ = describe
+    def __repr__(self) -> str:
+        return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
-        selection_id = self.selection_id
-
-        task_success = self.task_success
-
-        context_sufficient = self.context_sufficient
-
-        evaluation_source: None | str | Unset
-        if isinstance(self.evaluation_source, Unset):
-            evaluation_source = UNSET
-        elif isinstance(self.evaluation_source, str):
-            evaluation_source = self.evaluation_source
-        else:
-            evaluation_source = self.evaluation_source
-
-        task_latency_ms = self.task_latency_ms
-
-        baseline_task_latency_ms = self.baseline_task_latency_ms
 
         field_dict: dict[str, Any] = {}
         if self.additional_properties:
             field_dict.update(self.additional_properties)
-        field_dict["selection_id"] = selection_id
-        if task_success is not UNSET:
-            field_dict["task_success"] = task_success
-        if context_sufficient is not UNSET:
-            field_dict["context_sufficient"] = context_sufficient
-        if evaluation_source is not UNSET:
-            field_dict["evaluation_source"] = evaluation_source
-        if task_latency_ms is not UNSET:
-            field_dict["task_latency_ms"] = task_latency_ms
-        if baseline_task_latency_ms is not UNSET:
-            field_dict["baseline_task_latency_ms"] = baseline_task_latency_ms
-
+        field_dict["selection_id"] = self.selection_id
+        if self.task_success is not UNSET:
+            field_dict["task_success"] = self.task_success
+        if self.context_sufficient is not UNSET:
+            field_dict["context_sufficient"] = self.context_sufficient
+        if self.evaluation_source is not UNSET:
+            field_dict["evaluation_source"] = self.evaluation_source
+        if self.task_latency_ms is not UNSET:
+            field_dict["task_latency_ms"] = self.task_latency_ms
+        if self.baseline_task_latency_ms is not UNSET:
+            field_dict["baseline_task_latency_ms"] = self.baseline_task_latency_ms
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
+
         d = dict(src_dict)
         selection_id = d.pop("selection_id")
-
         task_success = d.pop("task_success", UNSET)
-
         context_sufficient = d.pop("context_sufficient", UNSET)
 
         def _parse_evaluation_source(data: object) -> None | OutcomeRequestEvaluationSource | Unset:
-            if data is None:
-                return data
             if isinstance(data, Unset):
                 return data
-            try:
-                if not isinstance(data, str):
-                    raise TypeError()
-                evaluation_source_type_1 = check_outcome_request_evaluation_source(data)
-
-                return evaluation_source_type_1
-            except (TypeError, ValueError, AttributeError, KeyError):
-                pass
-            return cast(None | OutcomeRequestEvaluationSource | Unset, data)
+            if isinstance(data, str):
+                try:
+                    evaluation_source_type_1 = check_outcome_request_evaluation_source(data)
+                    return evaluation_source_type_1
+                except (TypeError, ValueError, AttributeError, KeyError):
+                    pass  # It may fit a later member.
+            return cast("None | OutcomeRequestEvaluationSource | Unset", data)
 
         evaluation_source = _parse_evaluation_source(d.pop("evaluation_source", UNSET))
 
         task_latency_ms = d.pop("task_latency_ms", UNSET)
-
         baseline_task_latency_ms = d.pop("baseline_task_latency_ms", UNSET)
 
         _ = cls(
@@ -113,13 +90,12 @@ class OutcomeRequest:
             task_latency_ms=task_latency_ms,
             baseline_task_latency_ms=baseline_task_latency_ms,
         )
-
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties.keys())
+        return list(self.additional_properties)
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

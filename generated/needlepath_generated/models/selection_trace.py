@@ -31,12 +31,18 @@ class SelectionTrace:
     records: list[TraceRecord] | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    __repr__ = describe
+    def __repr__(self) -> str:
+        return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
-        version = self.version
 
-        delivery = self.delivery
+        field_dict: dict[str, Any] = {}
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        if self.version is not UNSET:
+            field_dict["version"] = self.version
+        if self.delivery is not UNSET:
+            field_dict["delivery"] = self.delivery
 
         records: list[dict[str, Any]] | Unset = UNSET
         if not isinstance(self.records, Unset):
@@ -45,25 +51,16 @@ class SelectionTrace:
                 records_item = records_item_data.to_dict()
                 records.append(records_item)
 
-        field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        if version is not UNSET:
-            field_dict["version"] = version
-        if delivery is not UNSET:
-            field_dict["delivery"] = delivery
         if records is not UNSET:
             field_dict["records"] = records
-
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-        from ..models.trace_record import TraceRecord  # noqa: PLC0415
+        from ..models.trace_record import TraceRecord
 
         d = dict(src_dict)
         version = d.pop("version", UNSET)
-
         delivery = d.pop("delivery", UNSET)
 
         _records = d.pop("records", UNSET)
@@ -80,13 +77,12 @@ class SelectionTrace:
             delivery=delivery,
             records=records,
         )
-
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties.keys())
+        return list(self.additional_properties)
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -25,41 +25,37 @@ class Usage:
     outcome: str | Unset = UNSET
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    __repr__ = describe
+    def __repr__(self) -> str:
+        return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
-        input_tokens = self.input_tokens
-
-        outcome = self.outcome
 
         field_dict: dict[str, Any] = {}
         if self.additional_properties:
             field_dict.update(self.additional_properties)
-        if input_tokens is not UNSET:
-            field_dict["input_tokens"] = input_tokens
-        if outcome is not UNSET:
-            field_dict["outcome"] = outcome
-
+        if self.input_tokens is not UNSET:
+            field_dict["input_tokens"] = self.input_tokens
+        if self.outcome is not UNSET:
+            field_dict["outcome"] = self.outcome
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
+
         d = dict(src_dict)
         input_tokens = d.pop("input_tokens", UNSET)
-
         outcome = d.pop("outcome", UNSET)
 
         _ = cls(
             input_tokens=input_tokens,
             outcome=outcome,
         )
-
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties.keys())
+        return list(self.additional_properties)
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="redundant-cast"
 from typing import Any
 
 import httpx
@@ -19,13 +20,11 @@ def _get_kwargs(
     _kwargs: dict[str, Any] = {
         "method": "post",
         "url": "/v1/outcomes",
+        "headers": headers,
     }
-
     _kwargs["json"] = body.to_dict()
-
     headers["Content-Type"] = "application/json"
 
-    _kwargs["headers"] = headers
     return _kwargs
 
 
@@ -64,8 +63,7 @@ def _parse_response(
 
     if client.raise_on_unexpected_status:
         raise errors.UnexpectedStatus(response.status_code, response.content)
-    else:
-        return None
+    return None
 
 
 def _build_response(
@@ -95,7 +93,7 @@ def sync_detailed(
      Sending the same report twice is harmless.
 
     Args:
-        body (OutcomeRequest): Needs task_success, context_sufficient or both.
+        body (OutcomeRequest):
 
     Raises:
         errors.UnexpectedStatus: If the server returns an undocumented status code and Client.raise_on_unexpected_status is True.
@@ -108,11 +106,7 @@ def sync_detailed(
     kwargs = _get_kwargs(
         body=body,
     )
-
-    response = client.get_httpx_client().request(
-        **kwargs,
-    )
-
+    response = client.get_httpx_client().request(**kwargs)
     return _build_response(client=client, response=response)
 
 
@@ -126,7 +120,7 @@ def sync(
      Sending the same report twice is harmless.
 
     Args:
-        body (OutcomeRequest): Needs task_success, context_sufficient or both.
+        body (OutcomeRequest):
 
     Raises:
         errors.UnexpectedStatus: If the server returns an undocumented status code and Client.raise_on_unexpected_status is True.
@@ -136,10 +130,11 @@ def sync(
         ErrorResponse | OutcomeResponse
     """
 
-    return sync_detailed(
+    response = sync_detailed(
         client=client,
         body=body,
-    ).parsed
+    )
+    return response.parsed
 
 
 async def asyncio_detailed(
@@ -152,7 +147,7 @@ async def asyncio_detailed(
      Sending the same report twice is harmless.
 
     Args:
-        body (OutcomeRequest): Needs task_success, context_sufficient or both.
+        body (OutcomeRequest):
 
     Raises:
         errors.UnexpectedStatus: If the server returns an undocumented status code and Client.raise_on_unexpected_status is True.
@@ -165,9 +160,7 @@ async def asyncio_detailed(
     kwargs = _get_kwargs(
         body=body,
     )
-
     response = await client.get_async_httpx_client().request(**kwargs)
-
     return _build_response(client=client, response=response)
 
 
@@ -181,7 +174,7 @@ async def asyncio(
      Sending the same report twice is harmless.
 
     Args:
-        body (OutcomeRequest): Needs task_success, context_sufficient or both.
+        body (OutcomeRequest):
 
     Raises:
         errors.UnexpectedStatus: If the server returns an undocumented status code and Client.raise_on_unexpected_status is True.
@@ -191,9 +184,8 @@ async def asyncio(
         ErrorResponse | OutcomeResponse
     """
 
-    return (
-        await asyncio_detailed(
-            client=client,
-            body=body,
-        )
-    ).parsed
+    response = await asyncio_detailed(
+        client=client,
+        body=body,
+    )
+    return response.parsed

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="redundant-cast"
 from typing import Any
 
 import httpx
@@ -15,7 +16,6 @@ def _get_kwargs() -> dict[str, Any]:
         "method": "get",
         "url": "/v1/health",
     }
-
     return _kwargs
 
 
@@ -44,8 +44,7 @@ def _parse_response(
 
     if client.raise_on_unexpected_status:
         raise errors.UnexpectedStatus(response.status_code, response.content)
-    else:
-        return None
+    return None
 
 
 def _build_response(
@@ -80,11 +79,7 @@ def sync_detailed(
     """
 
     kwargs = _get_kwargs()
-
-    response = client.get_httpx_client().request(
-        **kwargs,
-    )
-
+    response = client.get_httpx_client().request(**kwargs)
     return _build_response(client=client, response=response)
 
 
@@ -102,9 +97,10 @@ def sync(
         ErrorResponse | HealthResponse
     """
 
-    return sync_detailed(
+    response = sync_detailed(
         client=client,
-    ).parsed
+    )
+    return response.parsed
 
 
 async def asyncio_detailed(
@@ -122,9 +118,7 @@ async def asyncio_detailed(
     """
 
     kwargs = _get_kwargs()
-
     response = await client.get_async_httpx_client().request(**kwargs)
-
     return _build_response(client=client, response=response)
 
 
@@ -142,8 +136,7 @@ async def asyncio(
         ErrorResponse | HealthResponse
     """
 
-    return (
-        await asyncio_detailed(
-            client=client,
-        )
-    ).parsed
+    response = await asyncio_detailed(
+        client=client,
+    )
+    return response.parsed
