@@ -245,7 +245,7 @@ with pytest.raises(ContractError, match="echo/exact"):
     check_response(reply(request_id=...), REQUEST)
 assert not check_response(reply(safety=dict(selection_safe="no")), REQUEST).applied
 with StandIn() as server:
-    assert server.client().select(**CALL, later=1).applied
+    assert server.client().select(**CALL, extra_body=dict(later=1)).applied
     assert server.client().health()["status"] == "ok"
 assert main(["conformance", "--local", "--only", "echo,auth,fields"]) == 0
 """
