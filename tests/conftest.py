@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import os
 import ssl
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import HealthCheck, settings
 import tests.offline  # noqa: F401
 from needlepath_contract import AsyncClient, Client
 from needlepath_contract._cli import main
-from needlepath_contract._client import log
+from needlepath_contract._client import breaker, log
 from needlepath_contract._contract import table
 from needlepath_contract.testing import StandIn
 from tests.support import KEY, LABEL, Peer
@@ -74,6 +75,9 @@ class Awaited:
         method = getattr(self.client, name)
         return lambda *args, **kwargs: self.runner.run(method(*args, **kwargs))
 
+    def with_options(self, **options):
+        return Awaited(self.client.with_options(**options), self.runner)
+
     def __repr__(self):
         return repr(self.client)
 
@@ -92,6 +96,15 @@ def connect(request, stack):
 
     make.is_async = request.param == "async"
     return make
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Lets a test skip ahead of the breaker's pauses and the log's silences."""
+    clock = SimpleNamespace(now=time.monotonic())
+    for module in (breaker, log):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    return clock
 
 
 @pytest.fixture(scope="session")

@@ -195,3 +195,39 @@ def test_the_audit(command, tmp_path):
     assert "FAILED calls/valid-arguments" in done.out and "FAILED fields/required:" in done.out
     log.write_text(json.dumps(turns[0]))
     assert command("check", "--contract", "needle", log).status == 0
+
+
+@pytest.mark.parametrize(
+    ("turn_type", "status"),
+    [("refuse", "refused"), ("respond", "finished"), ("text", "text"), ("novel", "unknown")],
+)
+def test_only_a_call_turn_offers_its_calls(turn_type, status):
+    completion = check_completion(turn(CALL, {"name": "unknown"}, type=turn_type), [FAN])
+    assert (completion.status, completion.calls) == (status, [])
+    assert [warning.clause for warning in completion.warnings] == ["calls/type"]
+
+
+@pytest.mark.parametrize("key", ["input_schema", "inputSchema"])
+def test_the_other_spellings_of_parameters_are_read(key):
+    tool = {"name": "set_fan", key: FAN["parameters"], "outputSchema": {"properties": {}}}
+    assert check_completion(turn(CALL), [tool]).calls[0].arguments == CALL["arguments"]
+    with pytest.raises(ContractError, match="room"):
+        check_completion(turn({"name": "set_fan"}), [{"type": "function", "function": tool}])
+
+
+@pytest.mark.parametrize(
+    ("tool", "advice"),
+    [
+        ({"name": "set_fan", "args_schema": FAN["parameters"]}, "set_fan .* args_schema"),
+        ({"name": "set_fan", **FAN["parameters"]}, "set_fan .* properties"),
+        (turn, r"turn, has no schema: decorate it with @needle\.tool"),
+    ],
+)
+def test_a_tool_that_cannot_be_read_is_refused_by_name(tool, advice):
+    with pytest.raises(ConfigurationError, match=advice):
+        check_completion(turn(), [tool])
+
+
+def test_a_tool_that_describes_only_its_output_takes_no_arguments():
+    tool = {"name": "ping", "outputSchema": {"properties": {"up": {}}}}
+    assert check_completion(turn({"name": "ping"}), [tool]).status == "calls"

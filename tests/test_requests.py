@@ -1,5 +1,6 @@
 """Configuration, and what goes on the wire."""
 
+import asyncio
 import copy
 import enum
 import json
@@ -21,6 +22,7 @@ from needlepath_contract import (
     RequestTooLargeError,
     Task,
 )
+from needlepath_generated.api.service import get_health
 from needlepath_generated.models import AdaptiveBudget
 from tests.support import CALL, KEY, LABEL, ORIGINAL, PRIVATE, RECORDS, SELECTED, http, reply
 
@@ -46,6 +48,19 @@ GOOD = {"api_key": KEY, "base_url": "http://127.0.0.1:1", "operating_point": LAB
         ({"max_retries": -1}, "max_retries"),
         ({"shadow": "false"}, "shadow"),
         ({"http_client": "x"}, "httpx"),
+        ({"timeout": True}, "timeout"),
+        ({"timeout": 86_401}, "timeout"),
+        ({"max_request_bytes": 0}, "max_request_bytes"),
+        ({"max_response_bytes": 1.5}, "max_response_bytes"),
+        ({"operating_point": f"x{KEY}"}, "API key"),
+        ({"circuit_breaker": None}, "circuit_breaker"),
+        ({"on_call": "print"}, "on_call"),
+        ({"on_call": asyncio.sleep}, "async"),
+        ({"record_to": 5}, "record_to"),
+        ({"record_to": "."}, "folder"),
+        ({"record_to": f"{__file__}/calls.jsonl"}, "cannot make"),
+        ({"ssl_context": False}, "ssl_context"),
+        ({"ssl_context": False, "transport": httpx.MockTransport(print)}, "only one"),
     ],
 )
 def test_a_bad_setting_fails_at_construction(kind, change, advice):
@@ -253,3 +268,56 @@ def test_a_callers_own_transport(connect, peer):
 
 def test_every_export_exists():
     assert all(hasattr(needlepath_contract, name) for name in needlepath_contract.__all__)
+
+
+def test_the_nearest_operating_point_wins(connect, peer):
+    server = peer()
+    client = connect(server)
+    client.select(**CALL, operating_point="of-the-call")
+    own = Budget(12, operating_point="of-the-budget")
+    client.select(**CALL | {"budget": own}, operating_point="of-the-call")
+    client.select(**CALL | {"budget": Budget(12, operating_point=None)})
+    sent = [seen.json["budget"]["operating_point"] for seen in server.seen]
+    assert sent == ["of-the-call", "of-the-budget", LABEL]
+
+
+@pytest.mark.parametrize("name", [KEY, f"sel-{KEY}", "x" * 129, "a b"])
+def test_an_unfit_selection_id_is_neither_kept_nor_sent(connect, peer, name):
+    server = peer(lambda seen: http(200, seen.reply(), x_needlepath_selection_id=name))
+    client = connect(server)
+    assert client.select(**CALL).selection_id is None
+    with pytest.raises(InvalidRequestError, match="selection_id"):
+        client.report_outcome(name, task_success=True)
+
+
+def test_an_outcome_report_takes_a_selection_and_extra_fields(connect, standin):
+    client = connect(standin)
+    selection = client.select(**CALL)
+    client.report_outcome(selection, context_sufficient=False, extra_body={"later": 1})
+    expected = {"selection_id": selection.selection_id, "context_sufficient": False, "later": 1}
+    assert standin.requests[-1].json == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"error": "bad_request", "message": f"bad {PRIVATE}"}, f"bad {PRIVATE}"),
+        (f" no {PRIVATE} for {KEY}\n".encode(), f"no {PRIVATE} for $NEEDLEPATH_API_KEY"),
+        (b"", None),
+    ],
+)
+def test_a_400_keeps_the_servers_message_out_of_sight(connect, peer, body, message):
+    error = connect(peer(http(400, body))).try_select(**CALL).error
+    assert error.server_message == message and PRIVATE not in f"{error} {error!r}"
+
+
+def test_a_403_can_mean_a_wrong_url(connect, peer):
+    assert "URL" in str(connect(peer(http(403))).try_select(**CALL).error)
+
+
+def test_the_bindings_use_the_clients_own_key_and_connection(peer):
+    server = peer(http(200, {"status": "ok"}))
+    with Client(KEY, server.url, LABEL) as client:
+        client.health()
+        assert get_health.sync(client=client.with_options(api_key="other").bindings).status == "ok"
+    assert server.seen[1].headers["authorization"] == "Bearer other" and len(server.sockets) == 1

@@ -87,7 +87,8 @@ def test_an_operator_who_set_nothing_up_sees_alarms_and_pays_for_no_extras(peer)
 import sys
 from needlepath_contract import Client
 Client("k3y", "{peer(http(500)).url}", "p").try_select(text="x", task="x", budget=1)
-print(*{{"aiohttp", "starlette", "uvicorn", "ruamel", "yaml", "jsonschema"}} & sys.modules.keys())
+extras = {{"starlette", "uvicorn", "ruamel", "yaml", "jsonschema", "opentelemetry"}}
+print(*extras & sys.modules.keys())
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "the original context is used" in done.stderr

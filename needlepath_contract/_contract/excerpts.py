@@ -22,7 +22,9 @@ from needlepath_contract._contract.schema import Json
 # The characters that a layout may add to a context, and to each entry beside its record's labels.
 _ROOM_FOR_PREAMBLE = 300
 _ROOM_FOR_HEADING = 120
-_PHRASES_TO_MATCH = 12
+_PHRASES_TO_MATCH = 200
+# Fewer letters than this could be scattered through any record.
+_SHORTEST_LOOSE_MATCH = 12
 
 
 @attrs.frozen(repr=False)
@@ -133,10 +135,12 @@ def _find_record(entry: Json, candidates: list[int], records: list[Any]) -> int 
             return index
 
     # The excerpt skips spans, or has other spacing.
+    if len(skeleton(excerpt)) < _SHORTEST_LOOSE_MATCH:
+        return None
     wanted = phrases(excerpt)[:_PHRASES_TO_MATCH]
     for index, text in texts.items():
         source = Source(text)
-        if wanted and all(phrase.text in source for phrase in wanted):
+        if all(phrase.text in source for phrase in wanted):
             return index
     return None
 

@@ -166,7 +166,8 @@ class Exchange:
             return self.original is not None and is_foreign_to_original(rendered, self.original)
         by_id = self.records_by_id or {}
         named = [by_id[name] for name in dict.fromkeys(self.selected_ids or ()) if name in by_id]
-        return is_foreign(rendered, self.raw_request, named)
+        entries = self.raw("selected") if self.selected_ids else ()
+        return is_foreign(rendered, self.raw_request, named, entries)
 
     def redact(self, text: str) -> str:
         """A string from the server, in a form that is safe to show."""

@@ -29,28 +29,35 @@ from needlepath_contract._contract.schema import Json
 
 # A text with fewer words is too short to judge.
 _FEWEST_WORDS = 15
-# With nothing of the caller's beside them, this many unknown words are more than labels.
+# With nothing of the caller's beside them, more unknown words than this are not just labels.
 _MOST_LABEL_WORDS = 9
-# Beside the caller's text, this many different unknown words are more than a preamble.
+# Beside the caller's text, more different unknown words than this are not just a preamble.
 _MOST_PREAMBLE_WORDS = 50
 # A phrase with a skeleton of this many bytes is unlikely to be in a record by chance.
-_TELLING_LENGTH = 20
+_TELLING_LENGTH = 22
 
-_QUOTATION = re.compile(r'\w[^\n\t|,"]{2,46}\w')
+# Up to 48 characters, with none of the marks that a layout adds or escapes.
+_QUOTATION = re.compile(r'(?<!\\)\b\w[^\n\t|,:="<>&\[\]()\\]{2,46}\w')
 _QUOTED_CHARACTERS = 30
-_QUOTATION_MISSES = 4
 _QUOTATION_REACH = 1000
+_MOST_QUOTATIONS = 16
+_MOST_MISQUOTATIONS = 3
 
 _SAMPLE_WINDOWS = 4
 _WINDOW_CHARACTERS = 500
 _MOST_PHRASES = 48
-_MOST_SHORT_RECORDS = 100
+_MOST_OTHER_LOOKUPS = 16
+_MOST_HEADER_KEYS = 4
+_SHORT_TEXT_CHARACTERS = 200
 
 
-def is_foreign(rendered: str, request: Json, selected_records: Sequence[Any] = ()) -> bool:
+def is_foreign(
+    rendered: str, request: Json, selected_records: Sequence[Any] = (), entries: Iterable[Any] = ()
+) -> bool:
     """Judge `rendered` against the context in `request`.
 
-    `selected_records` are the records that the reply names. They are searched first, to save time.
+    The reply's `selected` list is only a hint of where to look: `entries` is that list, and
+    `selected_records` are the records that it names.
     """
     if len(rendered) < _FEWEST_WORDS:
         return False
@@ -63,9 +70,11 @@ def is_foreign(rendered: str, request: Json, selected_records: Sequence[Any] = (
     sample = without_markers(unescape(_sample(rendered)))
     if count_words(sample) < _FEWEST_WORDS:
         return False
-    if selected_records and not _is_unexplained(sample, selected_records, request.get("task")):
+    excerpts = [entry.get("excerpt") for entry in islice(entries, _MOST_OTHER_LOOKUPS)]
+    task = request.get("task")
+    if selected_records and not _is_unexplained(sample, selected_records, task, excerpts):
         return False
-    return _is_unexplained(sample, records, request.get("task"))
+    return _is_unexplained(sample, records, task, excerpts)
 
 
 def is_foreign_to_original(rendered: str, original: str) -> bool:
@@ -81,10 +90,7 @@ def _dwarfs(rendered: str, records: Iterable[Any]) -> bool:
     for record in records:
         if room >= len(rendered):
             break
-        text = text_of(record) or ""
-        room += 500 + 8 * len(text)
-        if room < len(rendered):
-            room += len(_labels_of(record))
+        room += 500 + 8 * len(text_of(record) or "") + len(_labels_of(record))
     return room < len(rendered)
 
 
@@ -94,14 +100,16 @@ def _middle_is_quoted(rendered: str, records: Sequence[Any]) -> bool:
     The middle, because a block of other text that outweighs the selection has to cover it.
     """
     start = max(0, len(rendered) // 2 - _QUOTED_CHARACTERS)
-    quoted = misses = 0
-    for match in _QUOTATION.finditer(rendered, start, start + _QUOTATION_REACH):
-        if _is_in_a_record(match[0], records):
-            quoted += len(match[0])
+    matches = _QUOTATION.finditer(rendered, start, start + _QUOTATION_REACH)
+    quoted = misquotations = 0
+    for match in islice(matches, _MOST_QUOTATIONS):
+        quotation = match[0]
+        if _is_in_a_record(quotation, records):
+            quoted += len(quotation)
         else:
             quoted = 0
-            misses += 1
-        if quoted >= _QUOTED_CHARACTERS or misses == _QUOTATION_MISSES:
+            misquotations += len(quotation) >= _QUOTED_CHARACTERS  # A short one may be a label.
+        if quoted >= _QUOTED_CHARACTERS or misquotations == _MOST_MISQUOTATIONS:
             break
     return quoted >= _QUOTED_CHARACTERS
 
@@ -119,14 +127,15 @@ def _sample(rendered: str) -> str:
     return "\n".join(rendered[start : start + _WINDOW_CHARACTERS] for start in starts)
 
 
-def _is_unexplained(sample: str, records: Sequence[Any], task: Any) -> bool:
+def _is_unexplained(sample: str, records: Sequence[Any], task: Any, excerpts: list[Any]) -> bool:
     """Sort the phrases of `sample` into the caller's and unknown ones, and weigh the two."""
     texts = [text for text in map(text_of, records) if text]
     source = Source("\n".join(texts))
     labels = Source("\n".join([_strings_in(task), *map(_labels_of, records)]))
+    sample_phrases = phrases(sample)
     drawn: list[Phrase] = []
     unknown: list[Phrase] = []
-    for phrase in _phrases_to_look_up(sample):
+    for phrase in _spread_of(sample_phrases):
         if phrase.text in source:
             drawn.append(phrase)
         elif phrase.text not in labels:  # A title or an id proves nothing either way.
@@ -134,40 +143,56 @@ def _is_unexplained(sample: str, records: Sequence[Any], task: Any) -> bool:
 
     drawn_words = sum(phrase.words for phrase in drawn)
     unknown_words = sum(phrase.words for phrase in unknown)
-    if unknown_words <= max(_MOST_LABEL_WORDS, drawn_words):
+    if unknown_words <= max(_MOST_LABEL_WORDS, drawn_words) or _has_a_header_from(source, sample):
         return False
-    different_terms = {term.lower() for phrase in unknown for term in terms(phrase.text)}
-    if count_words(" ".join(filter(_has_a_letter, different_terms))) > _MOST_PREAMBLE_WORDS:
+    if count_words(" ".join(_different_terms(unknown))) > _MOST_PREAMBLE_WORDS:
         return True
+
+    # What is unknown could be a preamble, if the caller's own text is clearly beside it.
+    real_excerpts = [text for text in excerpts if isinstance(text, str) and text in source]
     is_related = (
         drawn_words * 2 >= unknown_words
         or any(len(skeleton(phrase.text)) >= _TELLING_LENGTH for phrase in drawn)
         or _has_a_line_from(source, sample)
-        or _has_a_whole_text(texts, sample)
+        or _has_a_whole_text([*real_excerpts, *texts], sample_phrases)
     )
     return not is_related
 
 
-def _phrases_to_look_up(sample: str) -> list[Phrase]:
-    """An even spread of the sample's phrases. Scores and other bare numbers say nothing."""
-    worded = [phrase for phrase in phrases(sample) if _has_a_letter(phrase.text)]
+def _spread_of(found: list[Phrase]) -> list[Phrase]:
+    """The phrases to look up. Scores and other bare numbers say nothing."""
+    worded = [phrase for phrase in found if _has_a_letter(phrase.text)]
     step = len(worded) // _MOST_PHRASES + 1
     return worded[::step]
+
+
+def _different_terms(found: list[Phrase]) -> list[str]:
+    every_term = (term for phrase in found for term in terms(phrase.text))
+    return list(filter(_has_a_letter, dict.fromkeys(every_term)))
+
+
+def _has_a_header_from(source: Source, sample: str) -> bool:
+    """Whether a line is made of JSON keys, as atop a table that has only spaces between cells."""
+    for line in islice(sample.splitlines(), _MOST_OTHER_LOOKUPS):
+        words = line.split()[:_MOST_HEADER_KEYS]
+        if len(words) > 1 and all(map(source.has_json_key, words)):
+            return True
+    return False
 
 
 def _has_a_line_from(source: Source, sample: str) -> bool:
     """Whether a whole line of three or more words is the caller's, however short the words are."""
     lines = (line for line in sample.splitlines() if count_words(line) >= 3 and _has_a_letter(line))
-    return any(line in source for line in islice(lines, _MOST_PHRASES // 2))
+    return any(line in source for line in islice(lines, _MOST_OTHER_LOOKUPS))
 
 
-def _has_a_whole_text(texts: list[str], sample: str) -> bool:
-    """Whether `sample` sets apart all of a record that is too short to have a telling phrase."""
-    own_phrases = {phrase.text for phrase in phrases(sample)}
-    short_texts = (text for text in texts if len(text) <= 2 * _TELLING_LENGTH)
-    for text in islice(short_texts, _MOST_SHORT_RECORDS):
+def _has_a_whole_text(texts: list[str], sample_phrases: list[Phrase]) -> bool:
+    """Whether the sample sets apart all of a text that may be too short for a telling phrase."""
+    present = {phrase.text for phrase in sample_phrases}
+    short_texts = (text for text in texts if len(text) <= _SHORT_TEXT_CHARACTERS)
+    for text in islice(short_texts, _MOST_PHRASES):
         wanted = {phrase.text for phrase in phrases(text)}
-        if wanted and wanted <= own_phrases:
+        if wanted and wanted <= present:
             return True
     return False
 

@@ -17,6 +17,7 @@ _WORDS_PER_UNSPACED_CHARACTER = 0.65
 _CELL_BORDER = re.compile(f'[\n\r\t|,;:="<>(){{}}\\[\\]\u2026\u2502{_CJK_MARKS}]|\\.\\s|\\.\\.\\.')
 _WIDE_GAPS = [character.encode() for character in "\u00a0\u2009\u202f" + "\u3000" + _CJK_MARKS]
 _JSON_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\[nrt])+")
+_ENTITY = re.compile(r"&#?\w{1,32};")
 _QUARANTINE_MARKER = re.compile(r"\[QUARANTINED[^\]]{0,200}\]")
 
 _PHRASE_WORDS = 5
@@ -44,7 +45,7 @@ def skeleton(text: str) -> bytes:
 def unescape(text: str) -> str:
     """Undo the escaping of a JSON, XML or HTML layout."""
     text = _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
-    return html.unescape(text)
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 
 def without_markers(text: str) -> str:
@@ -82,6 +83,7 @@ class Source:
     """A text that phrases are looked for in."""
 
     def __init__(self, text: str) -> None:
+        self._text = text
         self._skeleton = skeleton(text)
         self._has_escapes = "\\" in text
 
@@ -92,3 +94,6 @@ class Source:
         if self._has_escapes and not phrase.isascii():
             return skeleton(json.dumps(phrase)) in self._skeleton
         return False
+
+    def has_json_key(self, name: str) -> bool:
+        return f'"{name}":' in self._text or f"{json.dumps(name)}:" in self._text

@@ -1,0 +1,56 @@
+"""How clauses are defined, and what becomes of one that crashes."""
+
+import pytest
+
+from needlepath_contract import ContractError
+from needlepath_contract._contract import table
+from needlepath_contract._contract.clauses import CLAUSES
+from needlepath_contract._contract.exchange import Exchange, Stage
+from needlepath_contract._contract.schema import named_schema, reply_schema
+from tests.support import PRIVATE, reply
+
+
+@pytest.mark.parametrize(
+    "needs",
+    [
+        {"reply": ["token_after"]},
+        {"reply": "tokens_after"},
+        {"request": ["tokens_after"]},
+        {"facts": ["selecton"]},
+        {"probe": "twin"},
+    ],
+)
+def test_a_mistyped_need_is_refused_when_the_clause_is_defined(needs):
+    with pytest.raises(ValueError, match=r"unknown needs|not a valid Fact"):
+        CLAUSES.must("new/clause", "Text.", **needs)(lambda exchange: True)
+    assert "new/clause" not in CLAUSES.clauses
+
+
+def test_an_id_is_used_once_and_every_clause_has_a_name():
+    with pytest.raises(ValueError, match="twice"):
+        CLAUSES.must("echo/exact", "Text.")(lambda exchange: True)
+    assert all(clause.check.__name__[0].isalpha() for clause in CLAUSES.clauses.values())
+
+
+def test_the_vocabulary_is_in_the_spec():
+    assert CLAUSES.reply_fields <= reply_schema("select").fields.keys()
+    assert CLAUSES.request_fields <= {*named_schema("request", "ContextRequest").fields, "text"}
+
+
+@pytest.mark.parametrize("fatal", [False, True])
+def test_a_crash_stops_the_suite_but_is_a_violation_to_a_client(monkeypatch, report_crash, fatal):
+    monkeypatch.setattr(table, "_report_crash", report_crash)
+    clauses = table.ClauseTable()
+    clauses.must("buggy/clause", "Text.", fatal=fatal)(lambda exchange: {}[PRIVATE])
+    live = Exchange.build(reply_schema("select"), reply())
+    try:
+        (violation,) = clauses.enforce(live)
+        assert not fatal
+    except ContractError as error:
+        (violation,) = error.violations
+        assert fatal
+    assert "KeyError" in violation.found and PRIVATE not in str(violation)
+
+    for stage in (Stage.AUDIT, Stage.SUITE):
+        with pytest.raises(table.ClauseCrashError, match="buggy/clause"):
+            clauses.judge(Exchange.build(reply_schema("select"), reply(), stage=stage))
