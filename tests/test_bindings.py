@@ -16,7 +16,7 @@ from needlepath_generated.api.context import select_context
 from needlepath_generated.api.service import get_health
 from needlepath_generated.models import ContextRequest
 from tests.network import drip
-from tests.support import KEY, REQUEST, SELECTED, http
+from tests.support import CALL, KEY, REQUEST, SELECTED, answer, http
 
 HEALTH = {"status": "ok"}
 
@@ -108,3 +108,13 @@ def test_a_callers_async_client_is_never_run_on_another_loop(peer):
     with pytest.raises(ConfigurationError, match="asyncio"):
         get_health.sync(client=bindings)
     assert asyncio.run(get_health.asyncio(client=bindings)).status == "ok"
+
+
+def test_a_clients_bindings_share_its_connection(connect, peer):
+    server = peer(answer(), http(200, HEALTH), answer())
+    client = connect(server)
+    client.select(**CALL)
+    with getattr(client, "client", client).bindings as bindings:
+        assert get_health.sync(client=bindings).status == "ok"
+    assert client.select(**CALL).context == SELECTED
+    assert len(server.sockets) == 1

@@ -201,11 +201,13 @@ def test_a_stalled_resolver_holds_few_threads_of_a_callers_client(peer, resolver
     assert resolver.lookups <= 2
 
 
-def test_a_process_that_cannot_start_a_thread_gets_its_context(connect, peer, monkeypatch):
+@pytest.mark.parametrize("own", [False, True])
+def test_a_process_that_cannot_start_a_thread_gets_its_context(connect, peer, monkeypatch, own):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
-    client = connect(by_name(peer()), max_retries=0)
+    options = {"http_client": own_client(connect)} if own else {}
+    client = connect(by_name(peer()), max_retries=0, **options)
     with monkeypatch.context() as patch:
         patch.setattr(threading.Thread, "start", refuse)
         selection = client.try_select(**CALL)
@@ -223,6 +225,22 @@ def test_idle_connections_that_die_silently_cost_one_timeout(connect, peer):
 
     assert type(client.try_select(**CALL, timeout=0.3).error) is np.RequestTimeoutError
     assert client.select(**CALL, timeout=10).context == SELECTED
+
+
+def test_a_cancelled_call_spares_the_connections_that_have_worked_since(peer):
+    server = peer(stall, answer())
+    client = np.AsyncClient(KEY, server.url, LABEL, timeout=60)
+
+    async def run():
+        stalled = asyncio.create_task(client.select(**CALL))
+        await asyncio.to_thread(wait_until, lambda: server.seen)
+        await client.select(**CALL)
+        stalled.cancel()
+        await asyncio.wait([stalled])
+        return await client.select(**CALL)
+
+    assert asyncio.run(run()).context == SELECTED
+    assert len(server.sockets) == 2
 
 
 def test_loops_that_are_never_closed_share_one_connection_and_are_freed(peer, tls):

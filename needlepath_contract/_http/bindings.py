@@ -1,13 +1,17 @@
-"""The generated client, sending through one of our senders."""
+"""The generated client, sending through one of our senders.
 
-import asyncio
+asyncio is imported where it is used, because it is slow to load for a sync program.
+"""
+
+from __future__ import annotations
+
 import contextlib
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import httpx
 
-from needlepath_contract._http.async_ import AsyncSender
 from needlepath_contract._http.deadline import start_thread
 from needlepath_contract._http.reply import Reply
 from needlepath_contract._http.sync import SyncSender
@@ -19,6 +23,9 @@ from needlepath_contract.errors import (
     TransportError,
 )
 from needlepath_generated import AuthenticatedClient
+
+if TYPE_CHECKING:
+    from needlepath_contract._http.async_ import AsyncSender
 
 
 def make_bindings(
@@ -53,24 +60,18 @@ class _SenderTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
         with _errors_as_httpx():
             if isinstance(sender, SyncSender):
                 reply = sender.send(request, deadline)
-            elif sender.works_on_any_loop:
-                # This thread may be running a loop already, so the call gets a thread of its own.
-                reply = start_thread(lambda: asyncio.run(sender.send(request, deadline))).result()
             else:
-                raise ConfigurationError(
-                    "with your own async http_client or transport, await the route's asyncio()"
-                )
+                reply = _send_on_a_new_loop(sender, request, deadline)
         return _to_response(reply)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         sender, deadline = self._sender, self._deadline(request)
         await request.aread()
         with _errors_as_httpx():
-            if isinstance(sender, AsyncSender):
-                reply = await sender.send(request, deadline)
+            if isinstance(sender, SyncSender):
+                reply = await _send_on_a_thread(sender, request, deadline)
             else:
-                sending = start_thread(lambda: sender.send(request, deadline))
-                reply = await asyncio.wrap_future(sending)
+                reply = await sender.send(request, deadline)
         return _to_response(reply)
 
     def _deadline(self, request: httpx.Request) -> float:
@@ -78,6 +79,23 @@ class _SenderTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
         timeouts = request.extensions["timeout"].values()
         seconds = max(filter(None, timeouts), default=self._timeout)
         return time.monotonic() + seconds
+
+
+async def _send_on_a_thread(sender: SyncSender, request: httpx.Request, deadline: float) -> Reply:
+    import asyncio
+
+    return await asyncio.wrap_future(start_thread(lambda: sender.send(request, deadline)))
+
+
+def _send_on_a_new_loop(sender: AsyncSender, request: httpx.Request, deadline: float) -> Reply:
+    import asyncio
+
+    if not sender.works_on_any_loop:
+        raise ConfigurationError(
+            "with your own async http_client or transport, await the route's asyncio()"
+        )
+    # This thread may be running a loop already, so the call gets a thread of its own.
+    return start_thread(lambda: asyncio.run(sender.send(request, deadline))).result()
 
 
 @contextlib.contextmanager

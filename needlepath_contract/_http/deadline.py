@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TypeVar
 
-from needlepath_contract.errors import TransportError
-
 T = TypeVar("T")
 
 _LONGEST_WAIT = 0.25
@@ -50,11 +48,7 @@ def start_thread(work: Callable[[], T]) -> Future[T]:
             future.set_exception(error)
 
     context = contextvars.copy_context()
-    thread = threading.Thread(target=context.run, args=(run,), name="needlepath", daemon=True)
-    try:
-        thread.start()
-    except RuntimeError as error:
-        raise TransportError("this process cannot start another thread") from error
+    threading.Thread(target=context.run, args=(run,), name="needlepath", daemon=True).start()
     return future
 
 

@@ -37,7 +37,7 @@ def is_fault(error: Exception) -> bool:
     if isinstance(error, _SYSTEM_FAULTS):
         return not _came_from_event_hook(error)
     library, _, _ = type(error).__module__.partition(".")
-    return library in _PROTOCOL_LIBRARIES
+    return library in _PROTOCOL_LIBRARIES or _is_out_of_threads(error)
 
 
 def to_our_error(fault: Exception, route: str) -> NeedlepathError:
@@ -77,6 +77,11 @@ def recover_response(error: Exception, request: httpx.Request) -> httpx.Response
             response: httpx.Response = frame.f_locals["response"]
             return response
     raise error
+
+
+def _is_out_of_threads(error: BaseException) -> bool:
+    """Looking up a host takes a thread. Python has no error type for failing to start one."""
+    return isinstance(error, RuntimeError) and " new thread" in str(error)
 
 
 def _came_from_event_hook(error: Exception) -> bool:
@@ -120,6 +125,8 @@ def _reason(fault: Exception) -> str:
         return "its host name was not found"
     if isinstance(cause, OSError) and isinstance(cause.errno, int):
         return os.strerror(cause.errno)
+    if _is_out_of_threads(cause):
+        return "this process cannot start another thread"
     if isinstance(fault, httpx.RemoteProtocolError):
         return "the connection closed early, or the reply is not valid HTTP"
     return type(fault).__name__

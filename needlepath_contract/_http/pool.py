@@ -1,6 +1,8 @@
 """Connections that are kept open between calls."""
 
 import contextlib
+import itertools
+import math
 import os
 import weakref
 from collections.abc import Callable, Iterator
@@ -29,10 +31,11 @@ class Pool(Generic[ConnectionT]):
 
     def __init__(self, make_connection: Callable[[], ConnectionT]) -> None:
         self._make_connection = make_connection
-        self._idle: list[ConnectionT] = []
+        self._moments = itertools.count()  # Puts loans and returns in order.
+        self._idle: dict[int, ConnectionT] = {}  # By the moment of their return.
         self._process_id = os.getpid()
         self._is_closed = False
-        weakref.finalize(self, _close_all, self._idle)
+        weakref.finalize(self, _close_idle, self._idle)
 
     def renewed(self) -> Self:
         """This pool, or a new one after `close` or a fork.
@@ -46,13 +49,15 @@ class Pool(Generic[ConnectionT]):
     def close(self) -> None:
         """Close the idle connections now, and each of the others when its call ends."""
         self._is_closed = True
-        _close_all(self._idle)
+        _close_idle(self._idle)
 
     @contextlib.contextmanager
     def lend(self) -> Iterator[ConnectionT]:
+        """Lend a connection to one call. It is kept only if the call ends well."""
+        lent_at = next(self._moments)
         try:
-            connection = self._idle.pop()
-        except IndexError:
+            _, connection = self._idle.popitem()
+        except KeyError:
             connection = self._make_connection()
 
         try:
@@ -61,18 +66,21 @@ class Pool(Generic[ConnectionT]):
         except BaseException:
             connection.close()
             # What broke one connection has often broken the idle ones too, without a sign.
-            _close_all(self._idle)
+            # Those that have served a call in the meantime are known to work.
+            _close_idle(self._idle, returned_before=lent_at)
             raise
 
         if is_clean and len(self._idle) < MAX_CONNECTIONS:
-            self._idle.append(connection)
+            self._idle[next(self._moments)] = connection
         else:
             connection.close()
         if self._is_closed:
-            _close_all(self._idle)
+            _close_idle(self._idle)
 
 
-def _close_all(idle: list[ConnectionT]) -> None:
-    with contextlib.suppress(IndexError):
-        while True:
-            idle.pop().close()
+def _close_idle(idle: dict[int, ConnectionT], returned_before: float = math.inf) -> None:
+    for moment in list(idle):
+        if moment < returned_before:
+            connection = idle.pop(moment, None)  # Another thread may have taken it.
+            if connection is not None:
+                connection.close()

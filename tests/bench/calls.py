@@ -30,7 +30,6 @@ class Workload:
     count: int
     size: int
     callers: int = 0  # Zero is the sync client.
-    secure: bool = True
     style: Any = inputs.prose
     form: str = "models"
     reply: tuple = (40, 200)  # The most records selected, and the characters of each.
@@ -62,7 +61,7 @@ class Workload:
         self.text = "\n\n".join(record["text"] for record in self.records)
         reply = inputs.reply(self.records, "ECHO", self.form == self._text, *self.reply)
         room, workers = self.size * 3 + 65536, self.callers * 2 + 4
-        with canned(json.dumps(reply).encode(), self.secure, room, workers) as target:
+        with canned(json.dumps(reply).encode(), room, workers) as target:
             yield target
 
     def ours(self, client):
@@ -133,7 +132,7 @@ def _floor(stack, work, url, tls):
     """The same bytes over a socket that is already open."""
     sock = socket.create_connection(("127.0.0.1", httpx.URL(url).port))
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    sock = stack.enter_context(tls.wrap_socket(sock, server_hostname="127.0.0.1") if tls else sock)
+    sock = stack.enter_context(tls.wrap_socket(sock, server_hostname="127.0.0.1"))
     body = orjson.dumps(inputs.request(None) | work.form(dict))
     message = b"POST / HTTP/1.1\r\ncontent-length: %d\r\n\r\n" % len(body) + body
     buffer = bytearray(1 << 22)

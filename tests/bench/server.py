@@ -33,7 +33,7 @@ def _answer(listener, tls, reply, buffer_size):
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with (
             contextlib.suppress(OSError),
-            tls.wrap_socket(sock, server_side=True) if tls else sock as sock,
+            tls.wrap_socket(sock, server_side=True) as sock,
         ):
             while size := read_message(sock, buffer):
                 sent = _ID.search(buffer, max(0, size - 2000), size) or _ID.search(buffer, 0, size)
@@ -48,20 +48,18 @@ def _serve(listener, tls, reply, buffer_size, workers):
 
 
 @contextlib.contextmanager
-def canned(reply, secure, buffer_size, workers):
+def canned(reply, buffer_size, workers):
     """Yields the URL, and an SSL context that trusts it."""
-    server_tls = client_tls = None
-    if secure:
-        authority = trustme.CA()
-        server_tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        authority.issue_cert("127.0.0.1").configure_cert(server_tls)
-        client_tls = ssl.create_default_context(cadata=authority.cert_pem.bytes().decode())
+    authority = trustme.CA()
+    server_tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(server_tls)
+    client_tls = ssl.create_default_context(cadata=authority.cert_pem.bytes().decode())
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         arguments = (listener, server_tls, reply, buffer_size, workers)
         process = multiprocessing.get_context("fork").Process(target=_serve, args=arguments)
         process.start()
         try:
-            yield f"http{'s' * secure}://127.0.0.1:{listener.getsockname()[1]}", client_tls
+            yield f"https://127.0.0.1:{listener.getsockname()[1]}", client_tls
         finally:
             process.kill()
             process.join()
