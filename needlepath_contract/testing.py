@@ -61,9 +61,15 @@ class StandIn(Server):
         `without` removes them. `body` replaces the whole body, with bytes, text or JSON data.
         `fault` breaks a clause by its id, and `truncate` hangs up before the body ends.
         """
-        removed = [without] if isinstance(without, str) else list(without)
-        named = check_fault(fault) if fault else None
         script = Script(
-            outcome, status, fields or {}, removed, body, headers or {}, named, delay, truncate
+            outcome=outcome,
+            status=status,
+            fields=fields or {},
+            without=[without] if isinstance(without, str) else list(without),
+            body=body,
+            headers=headers or {},
+            fault=check_fault(fault) if fault else None,
+            delay=delay,
+            truncate=truncate,
         )
         self._scripts.extend([script] * times)

@@ -9,6 +9,7 @@ import attrs
 from needlepath_contract._contract.clauses.outcomes import PLANTED
 from needlepath_contract._contract.schema import Json
 from needlepath_contract._contract.tokens import estimate_request_tokens
+from needlepath_contract._samples import fill_required
 
 KEY = "$NEEDLEPATH_API_KEY"
 OVERSIZE_LETTERS = 6_400_000
@@ -87,7 +88,9 @@ def plan(label: str | None, key_in_url: bool = False, oversize: bool = False) ->
             "task": _TASK,
             "budget": {"max_context_tokens": size, **pinned, **(budget or {})},
         }
-        return {key: value for key, value in (request | fields).items() if value is not ...}
+        given = {key: value for key, value in (request | fields).items() if value is not ...}
+        schema_name = "SimpleTextContextRequest" if isinstance(context, str) else "ContextRequest"
+        return fill_required("request", schema_name, given)
 
     probes = [
         Probe(name, tuple(tags.split()), body(name, context, **options))
@@ -115,7 +118,12 @@ def plan(label: str | None, key_in_url: bool = False, oversize: bool = False) ->
         *probes,
         Probe("health", ("routes/health",), role="health"),
         Probe("operating-points", ("routes/operating-points",), role="operating_points"),
-        Probe("outcomes", ("routes/outcomes",), report, role="outcomes"),
+        Probe(
+            "outcomes",
+            ("routes/outcomes",),
+            fill_required("request", "outcomes.body", report),
+            role="outcomes",
+        ),
     ]
 
 

@@ -16,16 +16,24 @@ _COMMON = frozenset(
     "a an and are as at be by can did do does for from how i in is it of on or that the this to"  # noqa: SIM905
     " was we were what when where which who why with you".split()
 )
+# BM25's k1 and b.
+_SATURATION = 1.2
+_LENGTH_PENALTY = 0.5
 
 
 def tokens(text: str) -> int:
     """The vendor's published estimate."""
-    return max(_TOKEN.subn("", text)[1], len(text) // 4, 1) if text else 0
+    return max(_words_and_marks(text), len(text) // 4, 1) if text else 0
 
 
 def cost(text: str) -> int:
     """Tokens with room for a separator, so that joined pieces stay within their summed cost."""
-    return max(_TOKEN.subn("", text)[1], (len(text) + 5) // 4)
+    return max(_words_and_marks(text), (len(text) + 5) // 4)
+
+
+def _words_and_marks(text: str) -> int:
+    _, matches = _TOKEN.subn("", text)
+    return matches
 
 
 def terms(text: str) -> list[str]:
@@ -36,70 +44,87 @@ class Query:
     """The words of a task. A plural matches its singular."""
 
     def __init__(self, text: str) -> None:
-        words = [w.removesuffix("s") if len(w) > 3 else w for w in terms(text) if w not in _COMMON]
-        self._stems = {form: word for word in words for form in (word, word + "s")}
-        self.weights: dict[str, float] = {}
-        self._ordered: dict[str, tuple[list[str], list[int]]] = {}
-
-    def hits(self, text: str) -> Counter[str]:
-        return Counter(filter(None, map(self._stems.get, terms(text))))
+        self._stems: dict[str, str] = {}
+        for term in terms(text):
+            if term not in _COMMON:
+                stem = term.removesuffix("s") if len(term) > 3 else term
+                self._stems[stem] = self._stems[f"{stem}s"] = stem
+        self._weights: dict[str, float] = {}
+        self._sentence_orders: dict[str, tuple[list[str], list[int]]] = {}
 
     def rank(self, texts: list[str]) -> list[float]:
         """BM25 scores. The words' weights are kept for `excerpt` and `coverage`."""
-        found = [self.hits(text) for text in texts]
-        spread = Counter(word for hits in found for word in hits)
-        self.weights = {
-            w: math.log(1 + (len(texts) - n + 0.5) / (n + 0.5)) for w, n in spread.items()
-        }
-        usual = sum(map(len, texts)) / len(texts) or 1
-        return [
-            sum(
-                self.weights[word] * n * 2.2 / (n + 0.6 + 0.6 * len(text) / usual)
-                for word, n in hits.items()
-            )
-            for text, hits in zip(texts, found, strict=True)
-        ]
+        all_hits = [self._hits(text) for text in texts]
+        texts_with_word = Counter(word for hits in all_hits for word in hits)
+        for word, number in texts_with_word.items():
+            self._weights[word] = math.log(1 + (len(texts) - number + 0.5) / (number + 0.5))
 
-    def _weigh(self, text: str) -> float:
-        return sum(self.weights.get(word, 0) for word in self.hits(text))
+        usual_length = sum(map(len, texts)) / len(texts) or 1
+        return [
+            self._score(hits, len(text) / usual_length)
+            for text, hits in zip(texts, all_hits, strict=True)
+        ]
 
     def coverage(self, text: str) -> float:
         """The share that `text` has of the task's words, of those that any record has."""
-        return min(1.0, self._weigh(text) / sum(self.weights.values())) if self.weights else 0.0
+        if not self._weights:
+            return 0.0
+        return min(1.0, self._weigh(text) / sum(self._weights.values()))
 
     def excerpt(self, text: str, room: int) -> str:
         """The best sentences of `text` and their neighbours, in order, at a cost within `room`."""
         if len(text) <= room * 4 and cost(text) <= room:
             return text
-        if text not in self._ordered:  # Each rung of a ladder asks again.
-            self._ordered[text] = self._order(text)
-        parts, order = self._ordered[text]
-        kept: list[int] = []
-        left = room
-        for index in order:
-            if (size := cost(parts[index])) > left:
+        if text not in self._sentence_orders:  # Each rung of a ladder asks again.
+            self._sentence_orders[text] = self._order_sentences(text)
+        sentences, best_first = self._sentence_orders[text]
+
+        kept = []
+        room_left = room
+        for index in best_first:
+            room_left -= cost(sentences[index])
+            if room_left < 0:
                 break
             kept.append(index)
-            left -= size
         if kept:
-            return "\n".join(parts[index].rstrip() for index in sorted(kept))
-        return self._clip(parts[order[0]].strip(), room) if parts else ""
+            return "\n".join(sentences[index].rstrip() for index in sorted(kept))
+        return self._clip(sentences[best_first[0]].strip(), room) if sentences else ""
 
-    def _order(self, text: str) -> tuple[list[str], list[int]]:
+    def _hits(self, text: str) -> Counter[str]:
+        """How often `text` has each of the task's words."""
+        return Counter(filter(None, map(self._stems.get, terms(text))))
+
+    def _score(self, hits: Counter[str], relative_length: float) -> float:
+        damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * relative_length)
+        return sum(
+            self._weights[word] * times * (_SATURATION + 1) / (times + damping)
+            for word, times in hits.items()
+        )
+
+    def _weigh(self, text: str) -> float:
+        return sum(self._weights.get(word, 0) for word in self._hits(text))
+
+    def _order_sentences(self, text: str) -> tuple[list[str], list[int]]:
         """The sentences of `text`, and which to keep, best first. With no match, any will do."""
-        sentences = _SENTENCE.findall(text)
-        parts = list(filter(_TERM.search, sentences)) or list(filter(str.strip, sentences))
-        own = [0.0, *map(self._weigh, parts), 0.0]
-        scores = [own[i + 1] + (own[i] + own[i + 2]) / 4 for i in range(len(parts))]
-        worthy = [index for index, score in enumerate(scores) if score] or range(len(parts))
-        return parts, sorted(worthy, key=lambda index: -scores[index])
+        found = _SENTENCE.findall(text)
+        sentences = list(filter(_TERM.search, found)) or list(filter(str.strip, found))
+
+        weights = [0.0, *map(self._weigh, sentences), 0.0]
+        neighbourhoods = zip(weights, weights[1:], weights[2:], strict=False)
+        scores = [own + (before + after) / 4 for before, own, after in neighbourhoods]
+        worthy = [index for index, score in enumerate(scores) if score] or range(len(sentences))
+        return sentences, sorted(worthy, key=lambda index: -scores[index])
 
     def _clip(self, sentence: str, room: int) -> str:
         """As much of one sentence as fits, from the first word of the task that it has."""
-        starts = (m.start() for m in _TERM.finditer(sentence) if m[0].lower() in self._stems)
-        clipped = sentence[next(starts, 0) :]
+        clipped = sentence
+        for term in _TERM.finditer(sentence):
+            if term[0].lower() in self._stems:
+                clipped = sentence[term.start() :]
+                break
         while clipped and cost(clipped) > room:
-            clipped = clipped.rpartition(" ")[0] or clipped[: len(clipped) * 3 // 4]
+            without_last_word, _, _ = clipped.rpartition(" ")
+            clipped = without_last_word or clipped[: len(clipped) * 3 // 4]
         return clipped
 
 

@@ -9,9 +9,20 @@ from needlepath_contract._standin.faults import DROP, FAULTS, patch
 from needlepath_contract._standin.lexical import tokens
 from needlepath_contract._standin.service import Answer
 
+# What each outcome that selects nothing renders.
+_PLACEHOLDERS = {
+    "stood_down": "[stood down]",
+    "escalated": "",
+    "sanitized_fallback": "[sanitized context]",
+    "blocked": "[blocked]",
+}
+_MADE_UP_ID = "sha256:" + "0" * 16
 
-@dataclass(repr=False)
+
+@dataclass(repr=False, kw_only=True)
 class Script:
+    """The keywords of `StandIn.script`. With none of them, it changes nothing."""
+
     outcome: str | None = None
     status: int | None = None
     fields: Mapping[str, Any] = field(default_factory=dict)
@@ -23,8 +34,9 @@ class Script:
     truncate: bool = False
 
     def apply(self, answer: Answer) -> None:
-        if self.outcome is not None and answer.role == "select" and answer.status == 200:
-            answer.body |= _as_outcome(self.outcome, answer.body, answer.request)
+        if self.outcome is not None and answer.is_selection:
+            answer.body |= _changes_for(self.outcome, answer.body, answer.request)
+            answer.fill_required()
         if self.fault:
             FAULTS[self.fault](answer)
         if self.status is not None:
@@ -38,30 +50,19 @@ class Script:
         answer.headers |= {name.lower(): value for name, value in self.headers.items()}
 
 
-def _as_outcome(outcome: str, reply: Json, request: Json) -> Json:
+def _changes_for(outcome: str, reply: Json, request: Json) -> Json:
     """The changes that make `reply` a consistent one with this outcome."""
     before = reply["tokens_before"]
-    records = request.get("records") or [{"text": request.get("text", "")}]
-    placeholders = {
-        "stood_down": "[stood down]",
-        "escalated": "",
-        "sanitized_fallback": "[sanitized context]",
-        "blocked": "[blocked]",
-    }
     selected: list[Json] = []
-    if outcome in placeholders:
-        rendered = placeholders[outcome]
+    if outcome in _PLACEHOLDERS:
+        rendered = _PLACEHOLDERS[outcome]
         after = before if outcome == "stood_down" else tokens(rendered)
     elif reply["outcome"] == "engaged":
-        return {"outcome": outcome}
-    else:  # The engine stood aside, so make a selection of the required records or the first.
-        required = request["task"].get("required_record_ids", [])
-        kept = [record for record in records if record.get("id") in required] or records[:1]
-        selected = [{"record_id": r.get("id") or "sha256:" + "0" * 16} for r in kept]
-        rendered = "\n\n".join(record["text"] for record in kept)
-        if len(kept) == len(records):  # A client applies only what is shorter than its original.
-            rendered = rendered[: len(rendered) // 2]
+        return {"outcome": outcome, "safety": None}
+    else:
+        rendered, selected = _forced_selection(request)
         after = max(0, min(tokens(rendered), before - 1, reply["budget_tokens"]))
+
     saved = 0 if outcome == "escalated" else max(0, before - after)
     return {
         "outcome": outcome,
@@ -75,3 +76,24 @@ def _as_outcome(outcome: str, reply: Json, request: Json) -> Json:
         "format_metrics": {},
         "safety": None,
     }
+
+
+def _forced_selection(request: Json) -> tuple[str, list[Json]]:
+    """The required records, or else the first with any text, for when the engine chose none."""
+    records = request.get("records") or [{"text": request.get("text", "")}]
+    required_ids = request["task"].get("required_record_ids", [])
+    required = [record for record in records if record.get("id") in required_ids]
+    with_text = [record for record in records if record["text"].strip()]
+    kept = required or with_text[:1] or records[:1]
+
+    rendered = "\n\n".join(record["text"] for record in kept)
+    if len(kept) == len(records):  # A client applies only what is shorter than its original.
+        rendered = _first_half(rendered.strip())
+    return rendered, [{"record_id": record.get("id") or _MADE_UP_ID} for record in kept]
+
+
+def _first_half(text: str) -> str:
+    """About half of `text`, in whole words if it has several."""
+    half = text[: len(text) // 2]
+    whole_words, _, _ = half.rpartition(" ")
+    return whole_words or half

@@ -64,7 +64,7 @@ class Server:
         ready.wait()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._loop.call_soon_threadsafe(self._stop.set)
         self._thread.join()
 
@@ -96,35 +96,51 @@ class Server:
         """Called for each request. This class keeps none of them."""
 
     async def _app(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, body = Request(scope, receive), bytearray()
         try:
-            async for chunk in request.stream():
-                body += chunk[: MAX_BODY_BYTES + 1 - len(body)]  # One byte over is proof enough.
+            received = await _read(Request(scope, receive))
         except ClientDisconnect:
             return
-        query = scope["query_string"].decode("latin-1")
-        received = Received(
-            request.method, scope["path"], query, dict(request.headers), bytes(body)
-        )
         self._saw(received)
         script = self._scripts.popleft() if self._scripts else Script()
-        answer = Service(self.api_key, [*self._faults, script.fault or ""]).answer(received)
-        for name in self._faults:
-            FAULTS[name](answer)
-        script.apply(answer)
+        response = self._respond(received, script)
+
         if script.delay:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._stop.wait(), script.delay)
-        data = answer.body if isinstance(answer.body, bytes) else json.dumps(answer.body).encode()
-        answer.headers["x-needlepath-stand-in"] = "true"
-        response = Response(data, answer.status, answer.headers, "application/json")
         if script.truncate:
-            start = {"status": answer.status, "headers": response.raw_headers}
-            await send({"type": "http.response.start", **start})
-            await send({"type": "http.response.body", "body": data[:-2], "more_body": True})
-            for connection in self._connections:
-                if connection.transport.get_extra_info("peername") == scope["client"]:
-                    connection.transport.close()
+            await self._send_cut_short(response, scope, send)
             await receive()  # The disconnect, after which uvicorn has nothing to complain of.
         else:
             await response(scope, receive, send)
+
+    def _respond(self, received: Received, script: Script) -> Response:
+        service = Service(self.api_key, waived=[*self._faults, script.fault or ""])
+        answer = service.answer(received)
+        for name in self._faults:
+            FAULTS[name](answer)
+        script.apply(answer)
+
+        data = answer.body if isinstance(answer.body, bytes) else json.dumps(answer.body).encode()
+        answer.headers["x-needlepath-stand-in"] = "true"
+        return Response(data, answer.status, answer.headers, "application/json")
+
+    async def _send_cut_short(self, response: Response, scope: Scope, send: Send) -> None:
+        head = {"status": response.status_code, "headers": response.raw_headers}
+        await send({"type": "http.response.start", **head})
+        await send({"type": "http.response.body", "body": response.body[:-2], "more_body": True})
+        for connection in self._connections:
+            if connection.transport.get_extra_info("peername") == scope["client"]:
+                connection.transport.close()
+
+
+async def _read(request: Request) -> Received:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk[: MAX_BODY_BYTES + 1 - len(body)]  # One byte over is proof enough.
+    return Received(
+        method=request.method,
+        path=request.scope["path"],
+        query=request.scope["query_string"].decode("latin-1"),
+        headers=dict(request.headers),
+        body=bytes(body),
+    )
