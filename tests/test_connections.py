@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import multiprocessing
 import socket
 import ssl
 import sys
@@ -352,3 +353,27 @@ def test_a_proxy_that_fails_is_named(connect, peer, tls, monkeypatch, step, erro
     assert (selection.context, type(selection.error)) == (ORIGINAL, error)
     assert words in str(selection.error) and "proxy 127.0.0.1" in str(selection.error)
     assert "s3cret" not in str(selection.error)
+
+
+def test_a_proxys_refusal_is_not_retried(connect, peer, tls, monkeypatch):
+    proxy = peer(http(407))
+    set_proxy(monkeypatch, proxy.url)
+    with pytest.raises(np.ProxyError):
+        connect(peer(tls=tls.server)).select(**CALL)
+    assert len(proxy.seen) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_forked_child_does_not_wait_for_its_parents_lookup(peer, resolver):
+    client = np.Client(KEY, by_name(peer()).url, LABEL)
+    resolver.working.clear()
+    assert type(client.try_select(**CALL, timeout=0.3).error) is np.RequestTimeoutError
+
+    def work():
+        resolver.working.set()
+        assert client.select(**CALL).context == SELECTED
+
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -1,5 +1,6 @@
 """Faults of the service and the network. The model gets the right context through all of them."""
 
+import asyncio
 import contextlib
 import email.utils
 import gzip
@@ -19,7 +20,7 @@ from hypothesis import strategies as st
 import needlepath_contract as np
 from needlepath_contract._http.sync import SyncSender
 from needlepath_contract._http.target import Target
-from tests.network import drip, own_client, stall
+from tests.network import STALL, drip, own_client, stall
 from tests.support import CALL, KEY, ORIGINAL, SELECTED, answer, http
 
 CHUNKED = {"content_length": None, "transfer_encoding": "chunked"}
@@ -131,6 +132,17 @@ def test_the_timeout_bounds_the_whole_call(connect, peer, name, own):
     selection = client.try_select(**CALL, timeout=0.3)
     assert (selection.context, type(selection.error)) == (ORIGINAL, np.RequestTimeoutError)
     assert client.select(**CALL).context == SELECTED
+
+
+def test_the_timeout_bounds_a_transport_that_ignores_it(connect, peer):
+    server = peer()
+
+    async def hang(request):
+        await asyncio.sleep(STALL)
+
+    handler = hang if connect.is_async else lambda request: server.closing.wait(STALL)
+    client = connect(server, transport=httpx.MockTransport(handler), timeout=0.3)
+    assert type(client.try_select(**CALL).error) is np.RequestTimeoutError
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])

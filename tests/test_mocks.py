@@ -3,7 +3,9 @@
 import json
 import logging
 import re
+import socket
 import time
+from types import SimpleNamespace
 
 import freezegun
 import httpx
@@ -171,3 +173,14 @@ def test_only_our_calls_are_redacted_in_httpxs_logs(connect, peer, caplog, own):
     httpx.get(server.url, trust_env=False)
     loggers = {record.name for record in caplog.records if KEY in record.getMessage()}
     assert loggers == {"httpx", "httpcore.http11"}
+
+
+def test_a_callers_http2_client_logs_no_headers(connect, stack, caplog):
+    pytest.importorskip("h2")
+    deaf = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    server = SimpleNamespace(url=f"http://127.0.0.1:{deaf.getsockname()[1]}")
+    client = connect(server, http_client=own_client(connect, http1=False, http2=True), timeout=1)
+    caplog.set_level(logging.DEBUG)
+
+    assert type(client.try_select(**CALL).error) is np.RequestTimeoutError
+    assert not [record for record in caplog.records if record.name.startswith("hpack")]

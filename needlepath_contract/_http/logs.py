@@ -41,7 +41,7 @@ def _keep_event_name(record: logging.LogRecord) -> bool:
 
 
 def _drop(record: logging.LogRecord) -> bool:
-    """With a caller's HTTP/2 client, hpack logs every header, the key included."""
+    """With a caller's HTTP/2 client, hpack logs reply headers, and ours in Huffman code."""
     return not _in_our_call.get()
 
 

@@ -6,7 +6,7 @@ import functools
 import os
 import queue
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import httpx
 
@@ -46,7 +46,11 @@ class SyncSender:
 
     def send(self, request: httpx.Request, deadline: float) -> Reply:
         """Make one attempt, which ends by `deadline`."""
-        exchange = functools.partial(self._exchange, request, deadline)
+        pool = self._pool = self._pool.renewed()
+
+        def exchange() -> Reply:
+            return self._limiter.run(lambda: self._exchange(pool, request, deadline), deadline)
+
         try:
             if self._own or self._route.has_nested_tls:
                 # We cannot time these socket operations, but we can stop waiting for them.
@@ -62,9 +66,10 @@ class SyncSender:
         """Close our connections. Calls in flight finish first."""
         self._pool.close()
 
-    def _exchange(self, request: httpx.Request, deadline: float) -> Reply:
-        pool = self._pool = self._pool.renewed()
-        with self._limiter.turn(deadline), redacted_logs():
+    def _exchange(
+        self, pool: Pool[SyncConnection], request: httpx.Request, deadline: float
+    ) -> Reply:
+        with redacted_logs():
             if self._own:
                 return self._fetch(self._own.client, self._own.adopt(request), deadline)
 
@@ -97,16 +102,16 @@ class SyncSender:
 class _Limiter:
     """Lets the first `MAX_CONNECTIONS` calls in a line run, while the rest wait.
 
-    A semaphore would lose a slot for good if a signal handler raised just after it was acquired.
-    A call that leaves a line needs no record of how far it had got.
+    A signal handler can raise at almost any moment. A semaphore would lose a slot if that came just
+    after it was acquired, and a context manager if it came as `__exit__` began. Leaving a line is
+    one step, which is right however far the call had got.
     """
 
     def __init__(self) -> None:
         # By process, since the calls of a parent's other threads never end in a forked child.
         self._lines: dict[int, list[queue.SimpleQueue[None]]] = collections.defaultdict(list)
 
-    @contextlib.contextmanager
-    def turn(self, deadline: float) -> Iterator[None]:
+    def run(self, call: Callable[[], Reply], deadline: float) -> Reply:
         line = self._lines[os.getpid()]
         bell: queue.SimpleQueue[None] = queue.SimpleQueue()
         try:
@@ -118,7 +123,7 @@ class _Limiter:
                     raise TimeoutError
                 with contextlib.suppress(queue.Empty):
                     bell.get(timeout=seconds)
-            yield
+            return call()
         finally:
             line.remove(bell)
             for next_bell in line[MAX_CONNECTIONS - 1 : MAX_CONNECTIONS]:
