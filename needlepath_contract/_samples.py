@@ -93,8 +93,7 @@ class Sampler:
         if not isinstance(schema, dict):
             schema = {}
         for keyword in ("examples", "enum", "x-extensible-enum"):
-            for value in schema.get(keyword, []):
-                yield self.fill(schema, value, inside) if "$ref" not in schema else value
+            yield from schema.get(keyword, [])
 
         if "$ref" in schema:
             if schema["$ref"] not in inside:

@@ -1,11 +1,22 @@
-"""Our spec as data that a test can edit."""
+"""Our spec as data that a test can edit, and a way to use the bindings that are made from it."""
 
 import copy
 import functools
 import json
+import os
+import subprocess
+import sys
 
 from needlepath_contract._spec.load import Source
 from tests.support import ROOT
+
+PRELUDE = """
+import pytest
+from needlepath_contract import *
+from needlepath_contract.testing import StandIn
+from needlepath_generated import models
+from tests.support import *
+"""
 
 
 @functools.cache
@@ -31,3 +42,14 @@ def edited(changes):
 
 def ref(name, **siblings):
     return {"$ref": f"#/components/schemas/{name}", **siblings}
+
+
+def importing(root):
+    """An environment in which Python finds this package, and the bindings under `root`."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(root / "generated"), str(ROOT)])}
+
+
+def use(root, program):
+    command = [sys.executable, "-c", PRELUDE + program]
+    done = subprocess.run(command, env=importing(root), cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,30 +1,26 @@
 """`make generate` on specs that users might bring. Each result is used from a fresh process."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from typing import Annotated, Any, Literal
 
 import fastapi
 import jsonschema
 import pydantic
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 from openapi_spec_validator import validate
 
 from needlepath_contract._spec.load import Source
-from tests.specs import edited, ref
+from needlepath_contract._spec.normal import normalise
+from needlepath_contract._spec.previous import changes_since
+from tests.specs import edited, importing, ref, use
 from tests.support import ROOT
 
 REPLY = "ContextResponse properties"
-PRELUDE = """
-import pytest
-from needlepath_contract import *
-from needlepath_contract.testing import StandIn
-from needlepath_generated import models
-from tests.support import *
-"""
 
 
 def contents(folder):
@@ -48,17 +44,6 @@ def generate(command, root):
         return done
 
     return run
-
-
-def importing(root):
-    """An environment in which Python finds this package, and the bindings under `root`."""
-    return os.environ | {"PYTHONPATH": os.pathsep.join([str(root / "generated"), str(ROOT)])}
-
-
-def use(root, program):
-    command = [sys.executable, "-c", PRELUDE + program]
-    done = subprocess.run(command, env=importing(root), cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("name", ["needlepath", "needle"])
@@ -258,6 +243,10 @@ assert main(["conformance", "--local", "--only", "echo,auth,fields"]) == 0
         ({"ContextRecord": {"type": "string"}}, "ContextRecord"),
         ({f"{REPLY} usage": ref("Gone")}, "ContextResponse/properties/usage"),
         ({f"{REPLY} outcome pattern": "("}, "ContextResponse/properties/outcome"),
+        (
+            {f"{REPLY} outcome allOf": [{"type": "integer"}]},
+            "properties/outcome: allOf joins types that no value has",
+        ),
         # The generator only warns of this, and leaves the route out.
         ({"# paths /v1/{org}": {"get": {"responses": {"204": {}}}}}, "/v1/{org}"),
     ],
@@ -279,3 +268,48 @@ def test_the_bytes_are_the_same_from_nothing_and_anywhere(root):
     command = [sys.executable, "-m", "needlepath_contract", "spec", "generate"]
     subprocess.run(command, cwd=root, env=environment, check=True)
     assert contents(root / "generated") == contents(ROOT / "generated")
+
+
+@pytest.mark.parametrize("damage", [b"", b"[]", b'{"version": 2, "needlepath": {"paths": 5}}'])
+def test_a_damaged_record_of_the_last_spec_is_said_to_be_so(damage):
+    spec = normalise(Source(ROOT / "openapi/needlepath.yaml"))
+    assert changes_since(damage, {"needlepath": spec}) is None
+
+
+def test_the_record_that_the_first_release_kept_is_still_read(tmp_path):
+    def changes():
+        (path := tmp_path / "spec.json").write_text(json.dumps(fixture["spec"]))
+        recorded = json.dumps({"pets": fixture["recorded"]}).encode()
+        return changes_since(recorded, {"pets": normalise(Source(path))})
+
+    fixture = json.loads((ROOT / "tests/source_version_1.json").read_text())
+    assert changes() == []
+    fixture["spec"]["components"]["schemas"]["Cat"]["required"] = ["lives"]
+    fixture["spec"]["components"]["schemas"]["Dog"]["minContains"] = 2
+    assert {change.reason for change in changes()} == {
+        "made required",
+        "minContains changed from none to 2, which is not judged",
+    }
+
+
+def test_hundreds_of_schemas_that_refer_to_each_other(generate, root):
+    changes = {f"{REPLY} ring": ref("S249")}
+    for index in range(250):
+        links = {"next": ref(f"S{(index + 1) % 250}"), "back": ref(f"S{(index - 1) % 250}")}
+        changes[f"S{index}"] = {"type": "object", "properties": links}
+    done = generate(edited(changes))
+    assert done.status == 0, done.err
+    program = """
+ring = check_response(reply(ring=dict(next={})), REQUEST).response.ring
+assert type(ring.next_) is models.S0
+"""
+    use(root, program)
+
+
+def test_the_wheel_holds_the_templates_and_their_licence(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    folder = ROOT / "needlepath_contract/_spec/templates"
+    templates = {(folder / path).relative_to(ROOT).as_posix() for path in contents(folder)}
+    assert "needlepath_contract/_spec/templates/LICENSE" in templates
+    with zipfile.ZipFile(wheel) as archive:
+        assert templates <= set(archive.namelist())

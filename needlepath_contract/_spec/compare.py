@@ -115,6 +115,8 @@ class Comparison:
 
     def _exclusiveness(self, old: Flattened, new: Flattened, path: str) -> None:
         """`oneOf` refuses a value that fits two branches, which `anyOf` takes."""
+        if old.one_of_marks == new.one_of_marks:
+            return
         was, now = self.old.union_keywords(old), self.new.union_keywords(new)
         for first, second in (("anyOf", "oneOf"), ("oneOf", "anyOf")):
             if was.count(first) > now.count(first) and was.count(second) < now.count(second):

@@ -51,6 +51,10 @@ class Flattened:
     schemas: list[Json]
     """Every union and branch that was passed on the way to the forms."""
 
+    @property
+    def one_of_marks(self) -> list[bool]:
+        return [walk.WAS_ONE_OF in schema for schema in self.schemas if "anyOf" in schema]
+
 
 class Flattener:
     """Flattens the schemas of one document. The same branch always gives the same `Form`."""
@@ -62,8 +66,8 @@ class Flattener:
     def flatten(self, root: Any) -> Flattened:
         forms: list[Form] = []
         visited: dict[object, Json] = {}
-        # With each branch go the unions around it that have rules of their own.
-        pending: list[tuple[Any, dict[int, Json]]] = [(root, {})]
+        # With each branch go the rules of the unions around it, each set of rules once.
+        pending: list[tuple[Any, dict[str, Json]]] = [(root, {})]
         while pending:
             given, outer = pending.pop()
             schema = walk.deref(self.document, given)
@@ -75,10 +79,10 @@ class Flattener:
                 raise UnusableInputError(f"a union expands to over {MAX_BRANCHES:,} branches")
 
             if "anyOf" not in schema:
-                forms += self._forms(given, list(outer.values()), is_branch=given is not root)
+                forms += self._forms(given, outer, is_branch=given is not root)
                 continue
-            if _rules(schema):
-                outer = outer | {id(schema): schema}
+            if rules := _rules(schema):
+                outer = outer | {canonical(rules): rules}
             pending += [(branch, outer) for branch in reversed(schema["anyOf"])]
         return Flattened(_join_enums(forms), list(visited.values()))
 
@@ -102,13 +106,13 @@ class Flattener:
             return False
         return find_tag(self.document, union) is None
 
-    def _forms(self, given: Json, unions: list[Json], is_branch: bool) -> list[Form]:
+    def _forms(self, given: Json, outer: dict[str, Json], is_branch: bool) -> list[Form]:
         schema = walk.deref(self.document, given)
-        key = (id(schema), is_branch, *map(id, unions))
+        key = (id(schema), is_branch, *outer)
         if key not in self._known:
             keywords = _rules(schema)
-            for union in reversed(unions):
-                keywords = _join(_rules(union), keywords)
+            for rules in reversed(outer.values()):
+                keywords = _join(rules, keywords)
             notes = walk.notes(schema) if is_branch else None
             forms = _split_by_type(keywords, walk.ref_name(given), notes)
             self._known[key] = (schema, forms)  # The schema is held, so that its id stays its own.

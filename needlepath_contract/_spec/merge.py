@@ -16,7 +16,7 @@ from needlepath_contract._spec.tags import Mappings
 
 # Merged schemas are written out in place. Past this many references they get a name instead, so
 # that schemas which refer to each other cannot expand without end.
-_MAX_INLINED_REFERENCES = 3
+_MAX_INLINED_REFERENCES = 2
 
 # The keywords of a group have their meaning only together, so they must come from the same part.
 _GROUPS = [

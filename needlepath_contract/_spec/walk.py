@@ -100,10 +100,10 @@ def all_notes(document: Json, schema: Any) -> Json:
     if not isinstance(target, dict):
         return {}
     places = [schema, target]
-    branches = [branch for branch in target.get("anyOf", []) if branch]
-    branches = [branch for branch in branches if types(branch) != ["null"]]
-    if len(branches) == 1:
-        places += [branches[0], deref(document, branches[0]) or {}]
+    if len(target.get("anyOf", [])) in (1, 2):
+        branches = [branch for branch in target["anyOf"] if branch and types(branch) != ["null"]]
+        if len(branches) == 1:
+            places += [branches[0], deref(document, branches[0]) or {}]
     found: Json = {}
     for place in reversed(places):
         found |= notes(place)
