@@ -150,6 +150,7 @@ NOT_JUDGED = [
     (FIELD, {"pattern": "a"}, {"pattern": "a", "allOf": [{"pattern": "b"}]}, "allOf"),
     (FIELD, {"maxLength": 9}, {"maxLength": 3, "anyOf": [{"maxLength": 9}]}, "allOf"),
     (FIELD, union("anyOf"), union("oneOf"), "anyOf changed to oneOf"),
+    (FIELD, {"oneOf": [WORD]}, {"oneOf": [WORD, WORD | {"maxLength": 3}]}, "may overlap"),
     (FIELD, union(), union(**by_kind()), "discriminator added"),
     (FIELD, union(**by_kind(a="Cat", b="Dog")), union(**by_kind(a="Dog", b="Cat")), 'tag "a"'),
     (FIELD, union(**by_kind()), union(discriminator={"propertyName": "sort"}), "propertyName"),

@@ -185,3 +185,44 @@ Client(KEY, server.url, LABEL).select(**CALL, **{"class": "a"}, cat=models.Cat(k
 assert server.seen[0].json["class"] == "a" and server.seen[0].json["cat"] == dict(kind="cat")
 """
     use(root, program)
+
+
+def test_the_standin_and_the_suite_fill_new_required_fields(tmp_path):
+    new_fields = {
+        "ContextRequest": WORD | {"pattern": "^org-", "example": "org-1"},
+        "SimpleTextContextRequest": WORD | {"default": "org-2"},
+        "ContextRecord": {"enum": ["en", "de"]},
+        "TaskSpec": model(["depth"], depth=COUNT | {"minimum": 3}),
+        "BudgetSpec": {"type": "boolean"},
+        "OutcomeRequest": {"type": "array", "items": WORD, "minItems": 1},
+        "ContextResponse": WORD | {"example": "eu"},
+        "SelectedRecord": COUNT | {"minimum": 5},
+        "Usage": {"type": "number"},
+        "HealthResponse": WORD,
+        "OperatingPoint": WORD | {"format": "date"},
+        "OutcomeResponse": COUNT,
+    }
+    changes = {}
+    for name, schema in new_fields.items():
+        changes[f"{name} properties added"] = schema
+        changes[f"{name} required"] = lambda names: [*names, "added"]
+    changes["Usage required"] = ["added"]
+    program = """
+from needlepath_contract._cli import main
+assert main(["conformance", "--local"]) == 0
+with StandIn() as server:
+    client = server.client()
+    with pytest.raises(InvalidRequestError, match="added"):
+        client.select(**CALL)
+    selection = client.select(
+        records=[Record(**record, added="en") for record in RECORDS],
+        task=dict(prompt=CALL["task"], added=dict(depth=3)),
+        budget=Budget(max_context_tokens=12, added=True),
+        added="org-7",
+    )
+    assert selection.applied and not selection.warnings
+    assert (selection.response.added, selection.response.selected[0].added) == ("eu", 5)
+    assert client.health().added == "sample"
+    assert client.report_outcome("sel-1", task_success=True, added=["a"]).added == 1
+"""
+    use(regenerate(tmp_path, changes), program)

@@ -2,33 +2,15 @@
 
 from typing import Any
 
-import attrs
 import jsonschema_rs
 
+from needlepath_contract._routes import ROLES, Role
 from needlepath_contract._spec import servers, walk
 from needlepath_contract._spec.load import Json
 from needlepath_contract._spec.opening import force_open
 from needlepath_contract._spec.tags import Tag, find_tag
 from needlepath_contract.errors import UnusableInputError
 
-
-@attrs.frozen
-class _Role:
-    """A route that the client calls, with the three signs by which it is found."""
-
-    operation_id: str
-    path_ending: str
-    reply_model: str
-
-
-_ROLES = {
-    "select": _Role("selectContext", "/select", "ContextResponse"),
-    "outcomes": _Role("reportOutcome", "/outcomes", "OutcomeResponse"),
-    "health": _Role("getHealth", "/health", "HealthResponse"),
-    "operating_points": _Role(
-        "listOperatingPoints", "/operating-points", "OperatingPointsResponse"
-    ),
-}
 _REQUESTS = (
     "ContextRequest",
     "SimpleTextContextRequest",
@@ -60,7 +42,7 @@ def find_routes(document: Json) -> Json:
         )
 
     routes = {}
-    for name, role in _ROLES.items():
+    for name, role in ROLES.items():
         reply = None
         if found := _best_operation(document, role):
             method, path, operation = found
@@ -80,7 +62,7 @@ def _has_fields(schema: Any) -> bool:
     return isinstance(schema, dict) and bool(schema.get("properties"))
 
 
-def _best_operation(document: Json, role: _Role) -> tuple[str, str, Json] | None:
+def _best_operation(document: Json, role: Role) -> tuple[str, str, Json] | None:
     best, best_signs = None, (False, False, False)
     for method, path, operation in walk.operations(document):
         signs = (
@@ -106,7 +88,7 @@ def bundle(document: Json, routes: Json) -> Json:
     if "outcomes" in routes:  # Its body need not be a named schema.
         bodies["outcomes.body"] = routes["outcomes"]["body"]
     whole = document | {"components": {"schemas": document["components"]["schemas"] | bodies}}
-    reply_models = [role.reply_model for role in _ROLES.values()]
+    reply_models = [role.reply_model for role in ROLES.values()]
 
     # The base path is in the routes, so that a `base_url` stays right wherever the spec puts it.
     origin, _ = servers.split(next(iter(document["servers"]), ""))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from needlepath_contract._spec import limits, walk
 from needlepath_contract._spec.changes import Changes, canonical, describe, show
-from needlepath_contract._spec.forms import Flattened, Flattener, Form, pair_up
+from needlepath_contract._spec.forms import Flattened, Flattener, Form, Pair, pair_up
 from needlepath_contract._spec.load import Json
 
 Item = TypeVar("Item")
@@ -85,14 +85,14 @@ class Comparison:
         pairs = pair_up(sent, taken)
         self._alternatives(before.forms, after.forms, pairs, path)
         self._exclusiveness(before, after, path)
+        if self.is_request and len(after.forms) > len(before.forms):
+            self._new_branches(after, pairs, path)
         self._discriminators(before, after, path)
         for form, match in pairs:
             if match and self._is_first_visit(form, match):
                 self._form(*self._sender_first(form, match), path)
 
-    def _alternatives(
-        self, old: list[Form], new: list[Form], pairs: list[tuple[Form, Form | None]], path: str
-    ) -> None:
+    def _alternatives(self, old: list[Form], new: list[Form], pairs: list[Pair], path: str) -> None:
         _, taken = self._sender_first(old, new)
         lost = [form.type for form, match in pairs if match is None]
         retyped = any(match and form.type != match.type for form, match in pairs)
@@ -125,6 +125,14 @@ class Comparison:
                     self.changes.add_unjudged(path, f"{first} changed to {second}")
                 else:
                     self.changes.add(path, f"{first} changed to {second}", breaking=False)
+
+    def _new_branches(self, new: Flattened, pairs: list[Pair], path: str) -> None:
+        """A new branch of a `oneOf` refuses the values that it shares with an old one."""
+        matched = {match for _, match in pairs}
+        added = [form for form in new.forms if form not in matched]
+        overlaps = any(form.may_share_values_with(old) for form in added for old, _ in pairs)
+        if overlaps and any(new.one_of_marks) and "oneOf" in self.new.union_keywords(new):
+            self.changes.add_unjudged(path, "a new branch of oneOf may overlap an old one")
 
     def _discriminators(self, old: Flattened, new: Flattened, path: str) -> None:
         was = [schema["discriminator"] for schema in old.schemas if "discriminator" in schema]

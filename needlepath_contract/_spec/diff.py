@@ -138,9 +138,11 @@ class _Diff:
         self.message(self.requests, old, new, path, is_needed=True)
 
     def responses(self, old: Json, new: Json, path: str) -> None:
-        has_success = any(status.startswith("2") for status in old)
+        successes = [status for status in old if status.startswith("2")]
+        if not successes:  # Then success is a redirect, or the default response.
+            successes = [status for status in old if not status.startswith(("4", "5"))]
         for status in sorted(old):
-            is_needed = status.startswith("2") or (not has_success and status[:1] not in "45")
+            is_needed = status in successes
             counterparts = _counterparts(status, old, new)
             if not counterparts:
                 self.changes.add(f"{path} {status}", "status removed", breaking=is_needed)
@@ -211,16 +213,22 @@ def _parameters(route: _Route) -> Json:
 
 def _counterparts(status: str, old: Json, new: Json) -> list[str]:
     """The new statuses that an old one stands for, where either may be a range such as 2XX."""
-    found = [other for other in new if other == status or other not in old]
-    found = [other for other in found if _overlap(status, other)]
-    if status in new and "X" not in status.upper():
+    overlapping = [other for other in new if _overlap(status, other)]
+    if status in new and not _is_range(status):
         return [status]
-    return found or [other for other in new if _overlap(status, other)]
+    # A status that the old spec lists by itself is compared with its namesake.
+    unclaimed = [other for other in overlapping if other == status or other not in old]
+    return unclaimed or overlapping
+
+
+def _is_range(status: str) -> bool:
+    return status.upper().endswith("XX")
 
 
 def _overlap(status: str, other: str) -> bool:
-    is_range = "XX" in status.upper() or "XX" in other.upper()
-    return status == other or (is_range and status[:1] == other[:1])
+    if _is_range(status) or _is_range(other):
+        return status[:1] == other[:1]
+    return status == other
 
 
 def _plain_media_type(name: str) -> str:

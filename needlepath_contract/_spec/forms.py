@@ -44,6 +44,16 @@ class Form:
     def holds_type_of(self, other: "Form") -> bool:
         return self.type in (other.type, "any") or (self.type, other.type) == ("number", "integer")
 
+    def may_share_values_with(self, other: "Form") -> bool:
+        """Whether neither the type, an enum nor a required field sets this form apart."""
+        is_same_type = self.holds_type_of(other) or other.holds_type_of(self)
+        are_enums = "enum" in self.keywords and "enum" in other.keywords
+        return is_same_type and not are_enums and not self.keywords.get("required")
+
+
+# A form that the sender may use, and the receiver's form that answers to it, if any.
+Pair = tuple[Form, Form | None]
+
 
 @attrs.frozen
 class Flattened:
@@ -202,8 +212,8 @@ def _join_enums(forms: list[Form]) -> list[Form]:
     return joined
 
 
-def pair_up(sent: list[Form], taken: list[Form]) -> list[tuple[Form, Form | None]]:
-    """Each form that a sender may use, with the receiver's form that answers to it, if any."""
+def pair_up(sent: list[Form], taken: list[Form]) -> list[Pair]:
+    """Match forms by name, then by content, and then by likeness."""
     if len(sent) == len(taken) == 1:
         return [(sent[0], taken[0] if taken[0].holds_type_of(sent[0]) else None)]
 
