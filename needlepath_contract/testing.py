@@ -1,16 +1,25 @@
-"""The stand-in server for your own tests. It needs the `cli` extra."""
+"""The stand-in server and the conformance suite, for your own tests. They need the `cli` extra."""
 
+import os
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from needlepath_contract._client.async_ import AsyncClient
 from needlepath_contract._client.sync import Client
+from needlepath_contract._conformance.cases import CaseSource
+from needlepath_contract._conformance.options import Options, read_known_failures
+from needlepath_contract._conformance.plan import make_plan
+from needlepath_contract._conformance.report import ClauseResult, Finding, Report
+from needlepath_contract._conformance.suite import Run
+from needlepath_contract._http.target import Target, environment, setting
 from needlepath_contract._standin.engine import DEFAULT_LABEL
 from needlepath_contract._standin.script import Script
 from needlepath_contract._standin.server import DEFAULT_KEY, Server, check_fault
 from needlepath_contract._standin.service import Received
+from needlepath_contract.errors import ConfigurationError
 
-__all__ = ["Received", "StandIn"]
+__all__ = ["ClauseResult", "Finding", "Received", "Report", "StandIn", "run_conformance"]
 
 
 class StandIn(Server):
@@ -73,3 +82,63 @@ class StandIn(Server):
             truncate=truncate,
         )
         self._scripts.extend([script] * times)
+
+
+def run_conformance(
+    base_url: str,
+    api_key: str | None = None,
+    operating_point: str | None = None,
+    cases: CaseSource | None = None,
+    *,
+    only: str | Iterable[str] = (),
+    known_failures: str | os.PathLike[str] | Iterable[str] = (),
+    strict: bool = False,
+    timeout: float = 30.0,
+    max_requests: int | None = None,
+    probe_key_in_url: bool = False,
+    probe_oversize: bool = False,
+) -> Report:
+    """Run the suite as the `conformance` command does, and return its report.
+
+    Whatever the server does is in the report: one that is down, or rejects the key, gives a report
+    that is not `ok`, with the cause in `missing_evidence`.
+
+    Args:
+        base_url: The server to judge. There is no default.
+        api_key: Defaults to NEEDLEPATH_API_KEY.
+        operating_point: Defaults to NEEDLEPATH_OPERATING_POINT, or else to the server's default.
+        cases: The path of a cases file, or the cases themselves as mappings.
+        only: Patterns of the clauses and cases to run. The default is all of them.
+        known_failures: The path of a known-failures file, or a list of patterns.
+        strict: Fail on SHOULD clauses too.
+        timeout: For each request, in seconds.
+        max_requests: The most requests to send, retries included.
+        probe_key_in_url: Also put the real key in a URL, where the server may log it.
+        probe_oversize: Also send a body over 6 MB.
+
+    Raises:
+        NeedlepathError: A setting, the cases or a pattern cannot be used. Nothing was sent.
+    """
+    from needlepath_contract._conformance.case_files import load_cases  # It imports YAML.
+
+    if not isinstance(base_url, str) or not base_url.strip():
+        raise ConfigurationError("base_url must be the URL of the server to judge")
+    if not timeout > 0 or (max_requests is not None and max_requests < 1):
+        raise ConfigurationError("timeout and max_requests must be above 0")
+    target = Target(base_url.strip(), setting(api_key, "api_key"))
+    if isinstance(known_failures, str | os.PathLike):
+        known_failures = read_known_failures(Path(known_failures))
+
+    options = Options(
+        only=[only] if isinstance(only, str) else list(only),
+        known_failures=list(known_failures),
+        strict=strict,
+    )
+    plan = make_plan(
+        (operating_point or "").strip() or environment("operating_point") or None,
+        options,
+        [] if cases is None else load_cases(cases),
+        key_in_url=probe_key_in_url,
+        oversize=probe_oversize,
+    )
+    return Run(plan, target, timeout=timeout, max_requests=max_requests).report()

@@ -5,52 +5,34 @@ import os
 import shutil
 import socket
 import subprocess
+from functools import partial
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import attrs
 import pytest
 
+from needlepath_contract import ConfigurationError
+from needlepath_contract._contract import table
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._standin.faults import FAULTS
-from needlepath_contract._standin.service import Received, Service
-from needlepath_contract.testing import StandIn
-from tests.support import KEY, LABEL, ROOT, http, reply
+from needlepath_contract.testing import StandIn, run_conformance
+from tests import gate as shared
+from tests.gate import (
+    FIXTURES,
+    assert_lacks_evidence,
+    bare,
+    fails_inside,
+    having,
+    rewriting,
+    stands_down,
+    when_engaged,
+)
+from tests.support import KEY, LABEL, ROOT, http
+
+gate, suite = shared.gate, shared.suite
 
 OPT_IN = {"auth/query": ["--probe-key-in-url"], "request/oversize": ["--probe-oversize"]}
-
-
-@pytest.fixture
-def suite(command, tmp_path, monkeypatch):
-    """Runs the suite against a server, or `--local` for None, and reads its JSON report."""
-    monkeypatch.setenv("NEEDLEPATH_API_KEY", KEY)
-    monkeypatch.setenv("NEEDLEPATH_OPERATING_POINT", LABEL)
-
-    def run(server, *options):
-        target = ["--base-url", server.url] if server else ["--local"]
-        done = command("conformance", *target, "--json", path := tmp_path / "r.json", *options)
-        if done.status < 2 and "--dry-run" not in options:
-            done.report = json.loads(path.read_text())
-            done.clauses = {clause["id"]: clause for clause in done.report["clauses"]}
-        return done
-
-    return run
-
-
-def having(done, status):
-    return {id for id, clause in done.clauses.items() if clause["status"] == status}
-
-
-def rewriting(change, refusal=401):
-    """The stand-in's answers, with `change` applied to each selection."""
-
-    def step(seen):
-        method, path, _ = seen.line.split()
-        answer = Service(KEY).answer(Received(method, path, "", seen.headers, seen.body))
-        if answer.role == "select" and answer.status == 200:
-            answer.body = change(answer.body, answer.request)
-        return http(refusal if answer.status == 401 else answer.status, answer.body)
-
-    return step
 
 
 def test_the_stand_in_passes_within_the_budget(suite, standin):
@@ -79,16 +61,6 @@ def test_a_fault_is_caught_by_its_clause(suite, name):
     assert (done.status, done.clauses[name]["status"]) == ((1, "failed") if must else (0, "warned"))
 
 
-def bare(body, request):
-    return {name: body[name] for name in reply(policy_version=..., selected=...)}
-
-
-def stands_down(body, request):
-    nothing = {"records_selected": 0, "tokens_saved": 0, "tokens_after": body["tokens_before"]}
-    placeholder = {"rendered_context": "(unchanged)", "fallback_used": True}
-    return bare(body, request) | nothing | placeholder | {"outcome": "stood_down"}
-
-
 def counts_its_own_way(body, request):
     before, after = body["tokens_before"] // 2, body["tokens_after"] // 2
     saved = body["tokens_saved"] and before - after
@@ -103,18 +75,67 @@ def escalates_with_full_saving(body, request):
     return body | {"tokens_saved": body["tokens_before"], "reduction_ratio": 1.0}
 
 
-def fails_inside(body, request):
-    whole = request.get("text") or "\n".join(r["text"] for r in request.get("records", []))
-    failure = {"outcome": "engaged", "selection_error": "KeyError: x", "rendered_context": whole}
-    return stands_down(body, request) | failure
+def with_tokens_after(after, body):
+    saved = max(0, body["tokens_before"] - after)
+    ratio = saved / body["tokens_before"]
+    return {"tokens_after": after, "tokens_saved": saved, "reduction_ratio": ratio}
+
+
+def grows_by_a_heading(body, request):
+    """Selects even what fits, and counts the heading that it adds."""
+    if (
+        body["format_metrics"].get("engine_fallback_reason") != "fits_budget"
+        or body["outcome"] != "stood_down"
+    ):
+        return body
+    count = body["records_available"]
+    selection = {"outcome": "engaged", "fallback_used": False, "records_selected": count}
+    rendered = {"rendered_context": "## Context\n" + body["rendered_context"]}
+    return (
+        bare(body, request)
+        | selection
+        | rendered
+        | with_tokens_after(body["tokens_before"] + 3, body)
+    )
+
+
+def with_a_floor_of_64(seen):
+    if b"initial_tokens" in seen.body:
+        seen.body = seen.body.replace(b'"initial_tokens": 4,', b'"initial_tokens": 64,')
+    return rewriting()(seen)
+
+
+def runs_any_format_as_plain(seen):
+    seen.body = seen.body.replace(b"no-such-format", b"plain")
+    return rewriting()(seen)
+
+
+def crashes_on_what_is_undocumented(seen):
+    marks = (
+        b"capacity_cap",
+        b"adaptive",
+        b"return_trace",
+        b"importance",
+        b"no_such_kind",
+        b"np-no",
+    )
+    return http(500) if any(mark in seen.body for mark in marks) else rewriting()(seen)
+
+
+def ignores_autochunk(seen):
+    seen.body = seen.body.replace(b', "autochunk": true', b"")
+    return rewriting()(seen)
+
+
+def in_entries(**fields):
+    return when_engaged(lambda body, _: {"selected": [each | fields for each in body["selected"]]})
 
 
 LAWFUL = {
     "only required fields": bare,
-    "always stands down": stands_down,
     "own token counts": counts_its_own_way,
     "escalation saves all": escalates_with_full_saving,
-    "engine always fails": fails_inside,
+    "calls unchanged excerpts json": in_entries(excerpt_format="json"),
     "new outcome": lambda body, _: body | {"outcome": "rerouted", "region": {"a": [1]}},
     "disagreeing gate": lambda body, _: (
         body | {"gate": {"engaged": False}, "usage": body["usage"] | {"outcome": "fallback"}}
@@ -131,9 +152,167 @@ def test_a_lawful_server_passes(suite, peer, name):
     assert (done.status, having(done, "failed"), done.report["standin"]) == (0, set(), False)
 
 
+UNUSUAL = {
+    "request/unknown-render-format": runs_any_format_as_plain,
+    "tokens/not-grown": rewriting(grows_by_a_heading),
+    "budget/exact": rewriting(
+        when_engaged(lambda body, _: with_tokens_after(body["budget_tokens"] + 3, body))
+    ),
+    "budget/ladder-as-sent": with_a_floor_of_64,
+    "request/options-accepted": crashes_on_what_is_undocumented,
+    "records/autochunk-honoured": ignores_autochunk,
+}
+
+
+@pytest.mark.parametrize("clause", UNUSUAL)
+def test_what_the_reference_allows_only_warns(suite, peer, clause):
+    done = suite(peer(UNUSUAL[clause]))
+    assert (done.status, having(done, "failed")) == (0, set()) and clause in having(done, "warned")
+
+
+def saves_nothing(body, request):
+    return {"tokens_after": body["tokens_before"], "tokens_saved": 0, "reduction_ratio": 0}
+
+
+def mostly_errors(body, request):
+    return (
+        body if request.get("request_id") == "conformance.engaged" else fails_inside(body, request)
+    )
+
+
+LOGIN_PAGE = http(200, b"<html>Sign in</html>", content_type="text/html")
+HOLLOW = {
+    "never selects": (rewriting(stands_down), [], "no selection"),
+    "selections all fail": (
+        rewriting(when_engaged(fails_inside)),
+        ["--only", "echo"],
+        "selection_error",
+    ),
+    "never saves": (rewriting(when_engaged(saves_nothing)), ["--only", "tokens"], "no_saving"),
+    "mostly errors": (rewriting(mostly_errors), [], "15 of 16 calls failed"),
+    "capped": (rewriting(), ["--max-requests", 43], "held back 1 probe"),
+    "opt-in only": (rewriting(), ["--only", "auth/query"], "--only auth/query exercised no clause"),
+    "one of two patterns": (rewriting(), ["--only", "echo,auth/query"], "auth/query exercised no"),
+    "login page": (LOGIN_PAGE, ["--only", "tokens"], "not a JSON object"),
+    "login page, statuses": (LOGIN_PAGE, ["--only", "http/no-server-error"], "not a JSON object"),
+}
+
+
+@pytest.mark.parametrize("name", HOLLOW)
+def test_no_pass_without_evidence(suite, peer, name):
+    step, options, cause = HOLLOW[name]
+    assert_lacks_evidence(suite(peer(step), *options), cause)
+
+
 def test_what_was_not_exercised_is_no_pass(suite, peer):
     done = suite(peer(rewriting(stands_down)))
     assert {"budget/respected", "outcome/escalated-is-empty"} <= having(done, "not_exercised")
+    assert suite(peer(rewriting(stands_down)), "--only", "auth").status == 0
+
+
+def test_selection_errors_are_counted(suite, peer):
+    totals = suite(peer(rewriting(fails_inside))).report["totals"]
+    assert (totals["selection_errors"], totals["selections"]) == (26, 0)
+
+
+def test_a_finding_wins_over_missing_evidence(suite):
+    done = suite(None, "--fault", "tokens/saved", "--max-requests", 3)
+    assert done.status == 1 and "held back" in done.out
+
+
+def test_429s_that_use_up_the_cap(suite, peer):
+    server = peer(rewriting(), *[http(429, retry_after="0.01")] * 3, rewriting())
+    assert_lacks_evidence(suite(server, "--max-requests", 44), "HTTP 429 used up 3")
+    assert len(server.seen) == 44
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"), [(rewriting(), "cover all"), (LOGIN_PAGE, "no selection")]
+)
+def test_known_failures_cannot_excuse_everything(suite, peer, tmp_path, step, cause):
+    def break_one(seen):
+        return (
+            http(200, {})
+            if b'"records": []' in seen.body
+            else step(seen)
+            if callable(step)
+            else step
+        )
+
+    (tmp_path / "known.txt").write_text("*")
+    assert_lacks_evidence(suite(peer(break_one), "--known-failures", tmp_path / "known.txt"), cause)
+
+
+MADE_UP = ["Nothing is owed.", "The total is 999 dollars.", "Penguins waddle across the ice. " * 9]
+
+
+@pytest.mark.parametrize("text", MADE_UP)
+@pytest.mark.parametrize("shape", ["text", "records"])
+@pytest.mark.parametrize("where", ["rendered_context", "excerpt"])
+def test_text_that_was_never_sent_is_caught(suite, peer, text, shape, where):
+    def invent(body, request):
+        if shape not in request:
+            return body
+        if where == "excerpt":
+            return in_entries(excerpt=text)(body, request)
+        return when_engaged(lambda *_: {"rendered_context": text})(bare(body, request), request)
+
+    done = suite(peer(rewriting(invent)))
+    assert done.status == 1 and "render/from-the-input" in having(done, "failed")
+
+
+def test_one_fault_fits_on_a_screen(suite):
+    done = suite(None, "--fault", "tokens/saved")
+    lines = done.out.splitlines()
+    assert lines[0].startswith("FAILED tokens/saved") and len(lines) <= 24
+    assert "curl -" not in done.out and all("curl -" in text for text in done.files.values())
+    verbose = suite(None, "--fault", "tokens/saved", "--verbose").out
+    assert "curl -" in verbose and all(name in verbose for name in CLAUSES.clauses)
+
+
+def test_one_cause_is_named_once(suite, peer):
+    done = suite(peer(rewriting(lambda body, _: {k: body[k] for k in body.keys() - {"outcome"}})))
+    cause = "no reply had a usable `outcome`"
+    assert done.status == 1 and done.out.count(cause) == 1
+    assert sum(clause["cause"] == cause for clause in done.clauses.values()) > 20
+
+
+def test_a_refused_probe_shows_the_servers_message(suite, peer):
+    refusal = http(400, {"error": "bad_request", "message": f"records is empty, {KEY}"})
+    done = suite(peer(rewriting(lambda body, _: body if body["records_available"] else refusal)))
+    assert done.status == 1 and KEY not in done.everything
+    assert all("records is empty" in text for text in [done.out, *done.files.values()])
+    assert "no such label" in suite(peer(http(400, {"message": "no such label"}))).err
+
+
+@pytest.mark.parametrize(
+    ("mark", "status", "clause"),
+    [
+        (b'"conformance.engaged"', 1, "request/valid-accepted"),
+        (b'"records": []', 1, "request/valid-accepted"),
+        (b"return_trace", 2, "request/options-accepted"),
+    ],
+)
+def test_a_probe_that_times_out_is_a_finding(suite, peer, mark, status, clause):
+    server = peer(lambda seen: [] if mark in seen.body else rewriting()(seen))
+    done = suite(server, "--timeout", 1.5)
+    assert done.status == status and "timeout" in done.clauses[clause]["findings"][0]["actual"]
+    assert done.clauses["auth/cookie"]["status"] == "passed"
+    junit = ElementTree.fromstring(done.files["junit"])
+    assert float(junit.find(f".//*[@name='{clause}']").get("time")) >= 1.4
+    assert float(junit.find("testsuite").get("time")) >= 1.4
+
+
+def test_a_server_that_never_answers(suite, peer):
+    assert_lacks_evidence(suite(server := peer(lambda seen: []), "--timeout", 0.2), "timed out")
+    assert len(server.seen) <= 2
+
+
+def test_a_clause_that_crashes_fails_the_suite(suite, monkeypatch, report_crash):
+    crashing = attrs.evolve(CLAUSES.clauses["tokens/saved"], check=lambda exchange: 1 / 0)
+    monkeypatch.setattr(CLAUSES, "_by_stage", dict.fromkeys(CLAUSES._by_stage, (crashing,)))
+    monkeypatch.setattr(table, "_report_crash", report_crash)
+    assert_lacks_evidence(suite(None), "tokens/saved crashed with ZeroDivisionError")
 
 
 @pytest.mark.parametrize(
@@ -155,16 +334,16 @@ def test_strict_fails_on_a_warning(suite):
 )
 def test_a_run_that_cannot_start_names_the_cause(suite, peer, status, cause):
     done = suite(server := peer(http(status)))
-    assert (done.status, done.out, len(server.seen)) == (2, "", 1) and cause in done.err
+    assert_lacks_evidence(done, cause)
+    assert (done.out, len(server.seen)) == ("", 1)
 
 
-def test_an_unreachable_host_and_a_missing_target(suite, command):
+def test_an_unreachable_host_and_a_missing_target(gate, command):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         done = command("conformance", "--base-url", f"http://127.0.0.1:{unused.getsockname()[1]}")
     assert done.status == 2 and "refused" in done.err
-    done = command("conformance")
-    assert done.status == 2 and "no target" in done.err
+    assert_lacks_evidence(gate("conformance"), "no target")
 
 
 def test_a_quota_that_runs_out_midway(suite, peer):
@@ -180,10 +359,20 @@ def test_a_429_is_waited_out(suite, peer):
 def test_dry_run_max_requests_and_only(suite, standin):
     assert "Nothing was sent" in suite(standin, "--dry-run").out and not standin.requests
     done = suite(standin, "--max-requests", 5)
-    assert len(standin.requests) == 5 and "auth/cookie" in having(done, "not_exercised")
+    assert done.status == 2 and len(standin.requests) == 5
+    assert "auth/cookie" in having(done, "not_exercised")
     assert set(suite(standin, "--only", "auth/c*").clauses) == {"auth/cookie"}
     assert len(standin.requests) == 7
-    assert suite(standin, "--only", "no/such").status == 2
+    assert_lacks_evidence(suite(standin, "--only", "no/such"), "matches no clause")
+    assert "would hold back 40 more" in suite(standin, "--dry-run", "--max-requests", 5).out
+
+
+def test_the_operating_point_option_wins_over_the_environment(suite, standin, monkeypatch):
+    done = suite(standin, "--operating-point", "np-2026-07-r1")
+    assert done.report["policy_versions"] == ["np-2026-07-r1"]
+    monkeypatch.delenv("NEEDLEPATH_OPERATING_POINT")
+    assert "default ran" in suite(standin).out
+    assert_lacks_evidence(suite(standin, "--fault", "echo/exact"), "--fault needs --local")
 
 
 @pytest.mark.parametrize(
@@ -193,6 +382,7 @@ def test_dry_run_max_requests_and_only(suite, standin):
         ("echo/exact\ntokens/saved", 1, "tokens/saved now passes"),
         ("echo/exact\necho/typo", 1, "echo/typo matches no clause"),
         ("auth/query", 1, "FAILED echo/exact"),
+        ("echo/exact\ncase/only-with-cases", 0, "known failure"),
     ],
 )
 def test_known_failures(suite, tmp_path, entries, status, words):
@@ -205,7 +395,7 @@ def test_known_failures(suite, tmp_path, entries, status, words):
 @pytest.mark.parametrize("name", ["echo/exact", "auth/cookie", *OPT_IN])
 def test_the_curl_line_repeats_the_probe(suite, name):
     with StandIn(KEY, faults=[name]) as server:
-        done = suite(server, "--only", name, *OPT_IN.get(name, []))
+        done = suite(server, "--verbose", "--only", name, *OPT_IN.get(name, []))
         line = done.clauses[name]["findings"][0]["curl"]
         assert line in done.out and "$NEEDLEPATH_API_KEY" in line and KEY not in done.out
         subprocess.run(line, shell=True, check=True, env=os.environ | {"no_proxy": "*"})
@@ -213,15 +403,15 @@ def test_the_curl_line_repeats_the_probe(suite, name):
     assert repeat in probes
 
 
-def test_what_a_server_sends_stays_text_in_every_report(suite, peer, tmp_path):
+def test_what_a_server_sends_stays_text_in_every_report(suite, peer):
     nasty = f"</td><script>x</script>]]>\x1b[2J\x00\ud800\uffff\n{KEY}"
     fields = {"request_id": nasty, "outcome": nasty, "policy_version": nasty, nasty: 1}
-    xml, page = tmp_path / "out" / "r.xml", tmp_path / "r.html"
-    done = suite(peer(rewriting(lambda body, _: body | fields)), "--junit", xml, "--html", page)
-    texts = [done.out, json.dumps(done.report), xml.read_text("utf-8"), page.read_text("utf-8")]
+    done = suite(peer(rewriting(lambda body, _: body | fields)))
+    texts = [done.out, done.files["json"], done.files["junit"], done.files["html"]]
     for text in texts:
         assert KEY not in text and "\x1b" not in text and "script" in text and "127.0.0.1" in text
-    cases = ElementTree.parse(xml).findall(".//testcase")
+    cases = ElementTree.fromstring(texts[2]).findall(".//testcase")
+    cases = [case for case in cases if case.get("classname") != "evidence"]
     assert sorted(case.get("name") for case in cases) == sorted(CLAUSES.clauses)
     assert {c.get("name") for c in cases if c.find("failure") is not None} == having(done, "failed")
     tags, parser = [], HTMLParser()
@@ -243,6 +433,47 @@ def test_drift_is_news(suite, peer):
         (f"{at}/SelectedRecord/properties", '"rank": {type: "integer"}'),
         (f"{at}/ContextResponse/properties/outcome/x-extensible-enum", '"rerouted"'),
     }
+
+
+def test_the_json_report_keeps_every_key_and_id_of_version_1(suite):
+    released = json.loads((FIXTURES / "report_version_1.json").read_text())
+    done = suite(None, "--fault", "echo/exact")
+    for part in (
+        lambda report: report,
+        lambda report: report["totals"],
+        lambda report: report["summary"],
+        lambda report: report["clauses"][0],
+        lambda report: next(each for each in report["clauses"] if each["findings"])["findings"][0],
+    ):
+        then, now = part(released), part(done.report)
+        assert {key: type(now[key]) for key in then} == {key: type(then[key]) for key in then}
+    assert done.report["version"] == 1
+    assert {clause["id"] for clause in released["clauses"]} <= done.clauses.keys()
+
+
+def test_run_conformance(standin, peer, tmp_path):
+    report = run_conformance(standin.url, KEY, probe_key_in_url=True, probe_oversize=True)
+    statuses = {clause.id: clause.status for clause in report.clauses}
+    assert report.ok is True and statuses.keys() == CLAUSES.clauses.keys()
+    assert statuses["auth/query"] == statuses["request/oversize"] == "passed"
+    assert not run_conformance(standin.url, KEY, max_requests=3).ok
+    assert "timed out" in repr(run_conformance(peer(lambda seen: []).url, KEY, timeout=0.1))
+
+    rejected = run_conformance(standin.url, "wrong")
+    assert not rejected.ok and "key was rejected" in rejected.missing_evidence[0]
+    with pytest.raises(ConfigurationError, match="base_url"):
+        run_conformance(None, KEY)
+
+
+def test_run_conformance_takes_the_commands_options(monkeypatch, tmp_path):
+    monkeypatch.setenv("NEEDLEPATH_API_KEY", KEY)
+    (tmp_path / "known.txt").write_text("policy/label")
+    with StandIn(KEY, faults=["policy/label"]) as server:
+        run = partial(run_conformance, server.url, operating_point=LABEL, only="policy")
+        assert [clause.status for clause in run().clauses] == ["passed", "warned"]
+        assert run().ok and not run(strict=True).ok
+        assert run(strict=True, known_failures=["policy/label"]).ok
+        assert run(strict=True, known_failures=tmp_path / "known.txt").ok
 
 
 def test_schemathesis_finds_nothing(standin, tmp_path):

@@ -31,6 +31,7 @@ def folder(tmp_path, monkeypatch):
     """A working folder with the files that the examples name."""
     for name in ("docs", "openapi", "generated"):
         shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copytree(ROOT / "tests/fixtures/cases_version_1", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     shutil.copy("openapi/needlepath.yaml", "old.yaml")
     traffic = {"request": REQUEST, "response": reply(region="eu")}
@@ -90,12 +91,10 @@ def test_the_conformance_page(command, folder):
     Path("known.txt").write_text(blocks("docs/conformance.md", "text")[0])
     faults = ("--fault", "echo/exact", "--fault", "budget/reported")
     job = YAML(typ="safe").load(blocks("docs/conformance.md", "yaml")[0])
-    options = (
-        shlex.split(job["jobs"]["staging"]["steps"][2]["run"])[2].removeprefix("ARGS=").split()
-    )
-    done = command("conformance", "--local", *faults, "--known-failures", "known.txt", *options)
-    assert done.status == 0 and Path("out/report.html").exists()
-    sent = re.search(r"requests (\d+)", done.out)[1]
+    program, name, *options = shlex.split(job["jobs"]["staging"]["steps"][3]["run"])
+    done = command(name, "--local", *faults, "--known-failures", "known.txt", *options)
+    assert (program, done.status) == ("needlepath-contract", 0) and Path("out/report.html").exists()
+    sent = re.search(r"(\d+) requests", command(name, "--local", "--dry-run").out)[1]
     assert f"sends {sent} requests" in Path("docs/conformance.md").read_text()
 
 

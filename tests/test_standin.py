@@ -6,8 +6,11 @@ import sys
 import httpx
 import needlepath
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import needlepath_contract as np
+from needlepath_contract._standin import engine
 from tests.support import CALL, KEY, LABEL, ORIGINAL, ROOT, SELECTED
 
 TASK = CALL["task"]
@@ -92,6 +95,36 @@ def test_a_scripted_outcome_is_consistent(standin, outcome, budget):
     assert selection.applied == (outcome not in ("stood_down", "escalated"))
 
 
+@pytest.mark.parametrize("outcome", ["engaged", "novel"])
+@pytest.mark.parametrize(
+    "context",
+    [
+        {"text": "The whole page."},
+        {"text": "Hi"},
+        {"records": ["The whole page."]},
+        {"records": [" ", "The second page."]},
+        {"records": NOTES[:2], "task": {"prompt": "x", "required_record_ids": ["n0", "n1"]}},
+    ],
+)
+def test_a_scripted_selection_is_applied_however_little_was_sent(standin, outcome, context):
+    standin.script(outcome=outcome)
+    selection = standin.client().select(**{"task": "Summarise", "budget": 100} | context)
+    assert (selection.reason, selection.warnings) == ("selected", [])
+
+
+@given(st.lists(st.text("total !\n", max_size=12), max_size=5), st.integers(1, 40), st.booleans())
+def test_a_selection_has_fewer_characters_than_the_original(texts, size, has_titles):
+    records = [{"text": text, "title": "total" if has_titles else None} for text in texts]
+    request = {
+        "records": records,
+        "task": {"prompt": "total"},
+        "budget": {"max_context_tokens": size},
+    }
+    body = engine.select(request)
+    expected = "selected" if body["outcome"] == "engaged" else "stood_down"
+    assert np.check_response(body, request).reason == expected
+
+
 @pytest.mark.parametrize(
     ("script", "error"),
     [
@@ -136,6 +169,28 @@ def test_the_select_command(command, tmp_path):
         outputs.add(command("select", "--local", "--task", TASK, "--budget", 40, path).out)
     assert len(outputs) == 1
     assert command("select", "--local", "--task", TASK, "--budget", 9, tmp_path).status == 2
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ({"outcome": "stood_down"}, "this is the original text"),
+        ({"outcome": "sanitized_fallback"}, "screening flagged some text"),
+        ({"outcome": "blocked", "fields": {"rendered_context": ""}}, "a notice in its place"),
+    ],
+)
+def test_the_select_command_says_what_it_printed(
+    command, needlepath_standin, tmp_path, script, words
+):
+    (tmp_path / "a.txt").write_text(FILLER)
+    needlepath_standin.script(**script)
+    options = ("--task", TASK, "--budget", 9, "--operating-point", "np-2026-07-r1")
+    done = command("select", *options, tmp_path / "a.txt")
+    assert done.status == 0 and words in done.err
+    assert (FILLER in done.out) == ("original" in done.err)
+    assert needlepath_standin.requests[0].json["budget"]["operating_point"] == "np-2026-07-r1"
+    needlepath_standin.script(delay=60)
+    assert "timeout" in command("select", *options, "--timeout", 0.1, tmp_path / "a.txt").err
 
 
 def test_the_serve_command(command, monkeypatch):

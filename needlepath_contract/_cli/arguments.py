@@ -23,60 +23,89 @@ def parser() -> ArgumentParser:
     root = ArgumentParser(
         prog="needlepath-contract",
         description="An independent conformance suite and toolbox for the Needlepath API.",
-        epilog="Exit status: 0 all is well, 1 something was found, 2 the job could not be done.",
+        epilog="Exit status: 0 all is well, 1 something was found, 2 the evidence is missing or the"
+        " job could not be done.",
     )
     root.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-
-    live = _command(commands, "conformance", "suite:conformance", "run the suite against a server")
-    _target_options(live)
-    _report_options(live)
-    add = live.add_argument
-    add("--dry-run", action="store_true", help="show the probes and their cost; send nothing")
-    add("--max-requests", type=positive, metavar="N", help="send at most N, retries included")
-    add("--probe-key-in-url", action="store_true", help="also try the real key in a URL")
-    add("--probe-oversize", action="store_true", help="also send a body over 6 MB")
-    add("--fault", action="append", default=[], metavar="CLAUSE", help="with --local: break this")
-
-    check = _command(commands, "check", "suite:check", "audit recorded traffic offline")
-    add = check.add_argument
-    add("files", nargs="+", metavar="FILE", help="JSON, JSON Lines or HAR; - is standard input")
-    add("--contract", choices=["needlepath", "needle"], default="needlepath")
-    add("--tools", metavar="FILE", help="with --contract needle: a JSON array of tool schemas")
-    _report_options(check)
-
-    select = _command(commands, "select", "trial:select", "try a selection on files")
-    add = select.add_argument
-    add("files", nargs="+", metavar="FILE", help="one record each; - is standard input")
-    add("--task", required=True, metavar="TEXT", help="what the context is for")
-    add("--budget", required=True, type=positive, metavar="N", help="the most tokens to keep")
-    _target_options(select)
-
-    add = _command(commands, "serve", "trial:serve", "run the stand-in on loopback").add_argument
-    add("--port", type=int, default=8787, metavar="N", help="0 picks a free one (default: 8787)")
-    add("--api-key", metavar="KEY", help="the key to accept (default: np_test_standin)")
-    add("--fault", action="append", default=[], metavar="CLAUSE", help="break this clause")
-
-    specs = commands.add_parser("spec", help="compare specs, or rebuild the bindings")
-    inner = specs.add_subparsers(required=True, metavar="COMMAND")
-    add = _command(
-        inner, "diff", "spec:diff", "list changes; exit 1 if any breaks a client"
-    ).add_argument
-    add("old", type=Path, metavar="OLD")
-    add("new", type=Path, metavar="NEW")
-    add("--format", choices=["text", "markdown", "json"], default="text")
-    add = _command(
-        inner, "generate", "spec:generate", "rebuild generated/ from openapi/"
-    ).add_argument
-    add("--root", type=Path, default=Path(), metavar="DIR", help="the checkout (default: here)")
-    add("--check", action="store_true", help="change nothing; exit 1 if generated/ is stale")
+    for add_command in (_conformance, _compare, _check, _select, _serve, _spec):
+        add_command(commands)
     return root
 
 
 def _command(commands: Any, name: str, run: str, summary: str) -> ArgumentParser:
+    """`run` names the module and the function that do the job."""
     command: ArgumentParser = commands.add_parser(name, help=summary, description=summary)
     command.set_defaults(run=run)
     return command
+
+
+def _conformance(commands: Any) -> None:
+    command = _command(commands, "conformance", "conformance:run", "run the suite against a server")
+    _target_options(command)
+    _operating_point_option(command)
+    _clause_options(command)
+    _report_options(command, "json", "junit", "html")
+    _cost_options(command)
+    add = command.add_argument
+    add("--cases", type=Path, metavar="FILE", help="also run your own cases")
+    add("--probe-key-in-url", action="store_true", help="also try the real key in a URL")
+    add("--probe-oversize", action="store_true", help="also send a body over 6 MB")
+    add("--fault", action="append", default=[], metavar="CLAUSE", help="with --local: break this")
+
+
+def _compare(commands: Any) -> None:
+    summary = "run your cases under several operating points"
+    command = _command(commands, "compare", "compare:run", summary)
+    add = command.add_argument
+    add("labels", nargs="+", metavar="LABEL", help="the one in use, then those to hold to it")
+    add("--cases", required=True, type=Path, metavar="FILE", help="YAML, JSON or JSON Lines")
+    _target_options(command)
+    _report_options(command, "json", "html")
+    _cost_options(command)
+
+
+def _check(commands: Any) -> None:
+    command = _command(commands, "check", "check:run", "audit recorded traffic offline")
+    add = command.add_argument
+    add("files", nargs="+", metavar="FILE", help="JSON, JSON Lines or HAR; - is standard input")
+    add("--contract", choices=["needlepath", "needle"], default="needlepath")
+    add("--tools", metavar="FILE", help="with --contract needle: a JSON array of tool schemas")
+    _clause_options(command)
+    _report_options(command, "json", "junit", "html")
+
+
+def _select(commands: Any) -> None:
+    command = _command(commands, "select", "select:run", "try a selection on files")
+    add = command.add_argument
+    add("files", nargs="+", metavar="FILE", help="one record each; - is standard input")
+    add("--task", required=True, metavar="TEXT", help="what the context is for")
+    add("--budget", required=True, type=positive, metavar="N", help="the most tokens to keep")
+    _target_options(command)
+    _operating_point_option(command)
+
+
+def _serve(commands: Any) -> None:
+    add = _command(commands, "serve", "serve:run", "run the stand-in on loopback").add_argument
+    add("--port", type=int, default=8787, metavar="N", help="0 picks a free one (default: 8787)")
+    add("--api-key", metavar="KEY", help="the key to accept (default: np_test_standin)")
+    add("--fault", action="append", default=[], metavar="CLAUSE", help="break this clause")
+
+
+def _spec(commands: Any) -> None:
+    spec = commands.add_parser("spec", help="compare specs, or rebuild the bindings")
+    spec_commands = spec.add_subparsers(required=True, metavar="COMMAND")
+
+    summary = "list changes; exit 1 if any breaks a client or cannot be judged"
+    add = _command(spec_commands, "diff", "spec:diff", summary).add_argument
+    add("old", type=Path, metavar="OLD")
+    add("new", type=Path, metavar="NEW")
+    add("--format", choices=["text", "markdown", "json"], default="text")
+
+    summary = "rebuild generated/ from openapi/"
+    add = _command(spec_commands, "generate", "spec:generate", summary).add_argument
+    add("--root", type=Path, default=Path(), metavar="DIR", help="the checkout (default: here)")
+    add("--check", action="store_true", help="change nothing; exit 1 if generated/ is stale")
 
 
 def _target_options(command: ArgumentParser) -> None:
@@ -84,14 +113,28 @@ def _target_options(command: ArgumentParser) -> None:
     where.add_argument("--base-url", metavar="URL", help="default: NEEDLEPATH_BASE_URL")
     where.add_argument("--local", action="store_true", help="use the embedded stand-in")
     add = command.add_argument
-    add("--operating-point", metavar="LABEL", help="default: NEEDLEPATH_OPERATING_POINT")
     add("--timeout", type=seconds, default=30.0, metavar="S", help="for each call (default: 30)")
 
 
-def _report_options(command: ArgumentParser) -> None:
+def _operating_point_option(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--operating-point", metavar="LABEL", help="default: NEEDLEPATH_OPERATING_POINT")
+
+
+def _cost_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--dry-run", action="store_true", help="show the requests and their cost; send nothing")
+    add("--max-requests", type=positive, metavar="N", help="send at most N, retries included")
+
+
+def _clause_options(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--strict", action="store_true", help="fail on SHOULD clauses too")
     add("--only", action="append", default=[], metavar="CLAUSE", help="an id, group or glob")
     add("--known-failures", type=Path, metavar="F", help="clauses that may fail, one to a line")
-    for name in ("json", "junit", "html"):
-        add(f"--{name}", type=Path, metavar="F", help="also write this report")
+    add("--verbose", action="store_true", help="list every clause, and show curl lines")
+
+
+def _report_options(command: ArgumentParser, *formats: str) -> None:
+    for name in formats:
+        command.add_argument(f"--{name}", type=Path, metavar="F", help="also write this report")

@@ -1,46 +1,48 @@
 """The server that a command talks to. There is no default, least of all production."""
 
-import os
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from needlepath_contract._http.target import Target, environment
+from needlepath_contract._standin.engine import DEFAULT_LABEL
 from needlepath_contract.errors import ConfigurationError
 
 
-def variable(name: str) -> str:
-    return os.environ.get(f"NEEDLEPATH_{name}", "").strip()
-
-
 def operating_point(args: Namespace) -> str | None:
-    if args.local:  # The environment describes some other server.
-        from needlepath_contract._standin.engine import DEFAULT_LABEL
-
-        return str(args.operating_point or DEFAULT_LABEL)
-    return args.operating_point or variable("OPERATING_POINT") or None
+    # With --local, the environment describes some other server.
+    default = DEFAULT_LABEL if args.local else environment("operating_point")
+    return (args.operating_point or "").strip() or default or None
 
 
-def base_url(args: Namespace) -> str:
-    if not (url := variable("BASE_URL") if args.base_url is None else args.base_url.strip()):
-        raise ConfigurationError(
-            "no target: pass --base-url URL or --local, or set NEEDLEPATH_BASE_URL"
-        )
-    return str(url)
+def name(args: Namespace) -> str:
+    """What to call the target, without connecting to it."""
+    if args.local:
+        return "the stand-in"
+    return Target(_base_url(args), environment("api_key") or "unused").name
 
 
 @contextmanager
-def connect(args: Namespace) -> Iterator[tuple[str, str]]:
-    """The URL and the key."""
-    faults = getattr(args, "fault", [])
+def connect(args: Namespace, faults: Sequence[str] = ()) -> Iterator[Target]:
     if args.local:
         from needlepath_contract._standin.server import Server
 
         with Server(faults=faults) as server:
-            yield server.url, server.api_key
+            yield Target(server.url, server.api_key)
         return
-    url = base_url(args)
+
+    base_url = _base_url(args)
     if faults:
         raise ConfigurationError("--fault needs --local")
-    if not variable("API_KEY"):
+    if not environment("api_key"):
         raise ConfigurationError("no API key: set NEEDLEPATH_API_KEY")
-    yield url, variable("API_KEY")
+    yield Target(base_url, environment("api_key"))
+
+
+def _base_url(args: Namespace) -> str:
+    url: str = environment("base_url") if args.base_url is None else args.base_url.strip()
+    if not url:
+        raise ConfigurationError(
+            "no target: pass --base-url URL or --local, or set NEEDLEPATH_BASE_URL"
+        )
+    return url

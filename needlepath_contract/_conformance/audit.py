@@ -1,134 +1,173 @@
 """Check recorded traffic against the same clauses, offline."""
 
-import base64
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import Any
-from urllib.parse import urlsplit
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from needlepath_contract._conformance.recordings import values
-from needlepath_contract._conformance.tally import Tally
+from needlepath_contract._conformance import har
+from needlepath_contract._conformance.builder import Origin, ReportBuilder
+from needlepath_contract._conformance.calls import Call, Skip, read_call
+from needlepath_contract._conformance.evidence import Evidence, tally
+from needlepath_contract._conformance.options import Options
+from needlepath_contract._conformance.recordings import Damage, read_values
+from needlepath_contract._conformance.report import Report
+from needlepath_contract._conformance.rollout import Rollout
+from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.parsing import parse
-from needlepath_contract._contract.schema import Json, reply_schema, route
-from needlepath_contract._text import count
+from needlepath_contract._contract.schema import reply_schema
+from needlepath_contract._contract.table import ClauseCrashError, ClauseTable
 from needlepath_contract.errors import UnusableInputError
-from needlepath_contract.needle._rules import ENVELOPE, Turn
+from needlepath_contract.needle import _rules as needle
 from needlepath_contract.needle._tools import Tools
 
-# Makes an exchange of one entry, or says why the entry is skipped.
-Reader = Callable[..., Exchange | str]
+_MOST_DAMAGE_NAMED = 10
+# Slow clauses run on the first few replies, and then on one in so many.
+_FIRST_REPLIES = 32
+_SAMPLING_INTERVAL = 251
 
-_MAX_PROBLEMS = 3
-RESPONSE = reply_schema("select")
-_REPLY_KEYS = frozenset(RESPONSE.required) - {"request_id"}
-_ENVELOPE_KEYS = frozenset(ENVELOPE.fields) - {"message", "reason", "error", "results"}
+_REPLY = reply_schema("select")
+_ENVELOPE_KEYS = frozenset(needle.ENVELOPE.fields) - {"message", "reason", "error", "results"}
 
 
-def audit(names: list[str], read: Reader, tally: Tally, secret: str) -> list[str]:
-    """Feed every entry of every file to `tally`. Returns what kept a file from being read whole."""
-    problems: list[str] = []
-    skipped: Counter[str] = Counter()
-    name, line, index = "", 0, 0
+class _Place(NamedTuple):
+    file: str
+    line: int
+    entry: int
+    """Counts from 1 in an array or archive. Otherwise it is 0."""
 
-    def place() -> str:
-        return f"{name}, line {line}" + (f", entry {index}" if index else "")
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}" + (f", entry {self.entry}" if self.entry else "")
 
-    for name in names:
-        checked, unread, passed_over = tally.exchanges, 0, Counter[str]()
-        for line, value in values(name):  # noqa: B007
-            if isinstance(value, UnusableInputError):
-                unread += 1
-                problems += [str(value)] if unread <= _MAX_PROBLEMS else []
-                continue
-            for index, entry in _entries(value):  # noqa: B007
-                x = read(
-                    entry,
-                    stage=Stage.AUDIT,
-                    api_key=secret,
-                    earlier_policies=tally.policies_by_label,
-                )
-                if isinstance(x, str):
-                    passed_over[x] += 1
+
+class Audit(ABC):
+    """Walks through files. A subclass knows what their entries are."""
+
+    def __init__(self, table: ClauseTable[Any], options: Options, api_key: str) -> None:
+        self._builder = ReportBuilder(table, Stage.AUDIT, options)
+        self._api_key = api_key
+
+    def report(self, names: list[str]) -> Report:
+        skipped: Counter[str] = Counter()
+        for name in names:
+            try:
+                skipped += self._read_file(name)
+            except (UnusableInputError, ClauseCrashError) as error:
+                self._builder.add_unjudged(str(error))
+        self._builder.notes += [f"Skipped {number:,}: {kind}." for kind, number in skipped.items()]
+        return self._build(target=", ".join(names))
+
+    @abstractmethod
+    def _add(self, entry: Any, place: _Place, *, is_har: bool) -> Skip | Damage | None:
+        """Judge one entry, or say why it was not."""
+
+    @abstractmethod
+    def _build(self, target: str) -> Report: ...
+
+    def _read_file(self, name: str) -> Counter[str]:
+        """Returns how many entries of each kind were skipped."""
+        add_unjudged = self._builder.add_unjudged
+        skipped: Counter[str] = Counter()
+        judged = damaged = 0
+        for line, value in read_values(name):
+            har_entries = har.entries_of(value)
+            for number, entry in _numbered(value if har_entries is None else har_entries):
+                place = _Place(name, line, number)
+                is_har = har_entries is not None
+                problem = entry if type(entry) is Damage else self._add(entry, place, is_har=is_har)
+                if problem is None:
+                    judged += 1
+                elif isinstance(problem, Skip):
+                    skipped[problem.kind] += 1
                 else:
-                    tally.add(x, place)
-        if unread > _MAX_PROBLEMS:
-            problems.append(f"{name}: {count(unread - _MAX_PROBLEMS, 'more line')} not JSON")
-        if tally.exchanges == checked and not unread:
-            causes = ", ".join(f"{cause}: {n:,}" for cause, n in passed_over.items())
-            problems.append(f"{name}: nothing to check ({causes or 'no entries'})")
-        skipped += passed_over
-    tally.notes += [f"Skipped {number:,}: {cause}." for cause, number in skipped.items()]
-    return problems
+                    damaged += 1
+                    if damaged <= _MOST_DAMAGE_NAMED:
+                        add_unjudged(f"{place}: {problem.cause}")
+
+        if damaged > _MOST_DAMAGE_NAMED:
+            add_unjudged(f"{name}: {damaged - _MOST_DAMAGE_NAMED:,} more were not read")
+        if not judged and not damaged:
+            add_unjudged(f"{name}: nothing to check ({tally(skipped) or 'no entries'})")
+        return skipped
 
 
-def _entries(value: Any) -> Iterator[tuple[int, Any]] | list[tuple[int, Any]]:
-    if type(value) is dict:
-        log = value.get("log")
-        if type(log) is not dict or type(log.get("entries")) is not list:
-            return [(0, value)]
-        return enumerate(map(_from_har, log["entries"]), 1)
-    return enumerate(value, 1) if type(value) is list else [(0, value)]
+def _numbered(value: Any) -> Iterable[tuple[int, Any]]:
+    return enumerate(value, start=1) if type(value) is list else [(0, value)]
 
 
-class _Skip(str):
-    """An entry that is known to hold nothing to check."""
+class SelectAudit(Audit):
+    def __init__(self, options: Options, api_key: str) -> None:
+        super().__init__(CLAUSES, options, api_key)
+        self._evidence = Evidence()
+        self._rollout = Rollout(api_key)
+
+    def _add(self, entry: Any, place: _Place, *, is_har: bool) -> Skip | Damage | None:
+        call = har.read_call(entry) if is_har else read_call(entry)
+        if not isinstance(call, Call):
+            return call
+
+        exchange = self._exchange(call)
+        failed = True
+        if exchange and exchange.is_answer:
+            replies = self._builder.exchanges
+            skip_slow = replies >= _FIRST_REPLIES and replies % _SAMPLING_INTERVAL != 0
+            violations = self._builder.add(exchange, Origin(place), skip_slow=skip_slow)
+            failed = call.had_error or (bool(violations) and CLAUSES.any_is_fatal(violations))
+        self._evidence.add(exchange)
+        self._rollout.add(call, exchange, failed=failed)
+        return None
+
+    def _exchange(self, call: Call) -> Exchange | None:
+        if call.status is None:
+            return None
+        return Exchange.build(
+            _REPLY,
+            call.reply,
+            call.request,
+            stage=Stage.AUDIT,
+            status=call.status,
+            is_answer=200 <= call.status < 300,
+            from_server=call.from_server,
+            earlier_policies=self._builder.policies_by_label,
+            api_key=self._api_key,
+        )
+
+    def _build(self, target: str) -> Report:
+        self._builder.missing_evidence += self._evidence.why_too_little()
+        return self._builder.build(
+            target=target,
+            totals={"replies": self._builder.exchanges, **self._rollout.totals()},
+            operating_points=self._rollout.figures(),
+        )
 
 
-def _from_har(entry: Any) -> Json | _Skip:
-    try:
-        request, response = entry["request"], entry["response"]
-        method, path = route("select")
-        if request["method"].upper() != method or not urlsplit(request["url"]).path.rstrip(
-            "/"
-        ).endswith(path):
-            return _Skip("other routes")
-        body = _har_body(response.get("content"))
-        if body is None and response["status"] == 200:
-            return _Skip("bodies that were not recorded")
-        return {
-            "request": _har_body(request.get("postData")),
-            "response": body,
-            "status": response["status"],
-        }
-    except (KeyError, TypeError, AttributeError, ValueError):
-        return _Skip("malformed HAR entries")
+class NeedleAudit(Audit):
+    def __init__(self, options: Options, api_key: str, tools: Tools | None) -> None:
+        super().__init__(needle.CLAUSES, options, api_key)
+        self._tools = tools
+
+    def _add(self, entry: Any, place: _Place, *, is_har: bool) -> Skip | None:
+        if type(entry) is dict and _ENVELOPE_KEYS.isdisjoint(entry) and "response" in entry:
+            entry = parse(entry["response"])
+        if type(entry) is not dict or _ENVELOPE_KEYS.isdisjoint(entry):
+            return Skip("values that are not envelopes")
+        turn = needle.Turn.build(
+            needle.ENVELOPE, entry, tools=self._tools, stage=Stage.AUDIT, api_key=self._api_key
+        )
+        self._builder.add(turn, Origin(place))
+        return None
+
+    def _build(self, target: str) -> Report:
+        totals = {"replies": self._builder.exchanges}
+        return self._builder.build(contract="needle", target=target, totals=totals)
 
 
-def _har_body(content: Json | None) -> str | bytes | None:
-    text: str | None = (content or {}).get("text")
-    return (
-        base64.b64decode(text) if text and content and content.get("encoding") == "base64" else text
-    )
-
-
-def read_selection(entry: Any, **details: Any) -> Exchange | str:
-    if type(entry) is not dict:
-        return entry if isinstance(entry, _Skip) else "values that are not objects"
-    if "rendered_context" in entry or "response" not in entry:
-        if _REPLY_KEYS.isdisjoint(entry):
-            return "objects that are not select replies"
-        return Exchange.build(RESPONSE, entry, **details)
-    status = entry.get("status", entry.get("status_code"))
-    reply, sent = entry["response"], entry.get("request")
-    reply = parse(reply) if isinstance(reply, str | bytes) else reply
-    sent = parse(sent) if isinstance(sent, str | bytes) else sent
-    if type(status) is int:
-        if not 200 <= status < 300:
-            return "error replies"
-    elif (
-        type(reply) is dict
-        and _REPLY_KEYS.isdisjoint(reply)
-        and {"error", "message"} & reply.keys()
-    ):
-        return "error replies"
-    sent = sent if type(sent) is dict else None
-    return Exchange.build(RESPONSE, reply, sent, **details)
-
-
-def read_envelope(tools: Tools | None, entry: Any, **details: Any) -> Exchange | str:
-    if type(entry) is dict and _ENVELOPE_KEYS.isdisjoint(entry) and "response" in entry:
-        entry = parse(entry["response"])
-    if type(entry) is not dict or _ENVELOPE_KEYS.isdisjoint(entry):
-        return "values that are not envelopes"
-    return Turn.build(ENVELOPE, entry, tools=tools, **details)
+def read_tools(name: str) -> Tools:
+    """The tool schemas in a file: an array of them, or one to a line."""
+    definitions = []
+    for line, value in read_values(name):
+        if isinstance(value, Damage):
+            raise UnusableInputError(f"{name}, line {line}: {value.cause}")
+        definitions += value if isinstance(value, list) else [value]
+    return Tools(definitions)

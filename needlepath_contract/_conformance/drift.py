@@ -3,89 +3,141 @@
 import json
 import re
 from functools import cache
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+import attrs
+
+from needlepath_contract._conformance.report import DriftEntry
 from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.redaction import holds_key
 from needlepath_contract._contract.schema import Json, Schema
 from needlepath_contract._text import json_type
 
-MAX_ENTRIES = 200
+_MOST_ENTRIES = 200
+_DEEPEST_ARRAY = 4
 _FIELD_NAME = re.compile(r"[a-z][a-z0-9]{0,20}(_[a-z0-9]{1,20}){0,6}")
 
 
-class _Plan:
-    """What to look at in a value of one shape. Most values need no look at all."""
+class _Expected:
+    """What the spec lists for the values of one schema. Most values need no look at all."""
 
-    def __init__(self, shape: Schema) -> None:
-        objects = [option for option in shape.alternatives if option.fields]
-        self.pointer = objects[0].pointer if objects else shape.pointer
-        fields = {name: inner for o in objects for name, inner in o.fields.items()}
+    def __init__(self, schema: Schema) -> None:
+        objects = [branch for branch in schema.alternatives if branch.fields]
+        fields: dict[str, Schema] = {}
+        for branch in objects:
+            fields |= branch.fields
+
+        self.pointer = objects[0].pointer if objects else schema.pointer
+        self.keys = frozenset(fields)
+        self.values = schema.known_values
+        self.items = _items_of(schema)
         # The keys of a typed map, or of an object with no listed fields, are data.
-        self.closed = bool(objects) and not any(option.members for option in objects)
-        self.names = frozenset(fields)
-        self.items = next((o.members for o in shape.alternatives if "array" in o.types), None)
-        self.known = shape.known_values
-        self.inner = [(name, s) for name, s in fields.items() if _matters(s)]
+        self.lists_every_key = bool(objects) and not any(branch.members for branch in objects)
+        self.fields_to_visit = [
+            (name, field) for name, field in fields.items() if _can_drift(field)
+        ]
 
 
-def _matters(shape: Schema, depth: int = 0) -> bool:
-    inside = (o.members for o in shape.alternatives if "array" in o.types and depth < 4)
-    listed = shape.known_values or any(option.fields for option in shape.alternatives)
-    return bool(listed) or any(items and _matters(items, depth + 1) for items in inside)
+_expected = cache(_Expected)
 
 
-_plan = cache(_Plan)
+def _items_of(schema: Schema) -> Schema | None:
+    arrays = [branch for branch in schema.alternatives if "array" in branch.types]
+    return arrays[0].members if arrays else None
+
+
+def _can_drift(schema: Schema, depth: int = 0) -> bool:
+    if schema.known_values or any(branch.fields for branch in schema.alternatives):
+        return True
+    items = _items_of(schema)
+    return items is not None and depth < _DEEPEST_ARRAY and _can_drift(items, depth + 1)
+
+
+class _Novelty(NamedTuple):
+    kind: Literal["key", "value"]
+    pointer: str
+    name: str
+
+
+@attrs.define
+class _Sightings:
+    first_path: str
+    count: int = 0
+    types: set[str] = attrs.Factory(set)
 
 
 class Drift:
     def __init__(self) -> None:
-        self._found: dict[tuple[str, str, str], Json] = {}
+        self._found: dict[_Novelty, _Sightings] = {}
 
-    def add(self, x: Exchange) -> None:
-        self._visit(x, _plan(x.schema), x.raw_reply, "$")
+    def add(self, exchange: Exchange) -> None:
+        self._visit(exchange, _expected(exchange.schema), exchange.raw_reply, "$")
 
-    def _visit(self, x: Exchange, plan: _Plan, value: Any, path: str) -> None:
+    def entries(self) -> list[DriftEntry]:
+        return [_entry(novelty, self._found[novelty]) for novelty in sorted(self._found)]
+
+    def _visit(self, exchange: Exchange, expected: _Expected, value: Any, path: str) -> None:
         if type(value) is dict:
-            if plan.closed and not plan.names.issuperset(value):
-                for key in value.keys() - plan.names:
-                    self._note(x, "key", plan.pointer, path, key, json_type(value[key]))
-            for name, shape in plan.inner:
-                inner = value.get(name)
-                if inner is not None and not (type(inner) is str and inner in shape.known_values):
-                    self._visit(x, _plan(shape), inner, f"{path}.{name}")
-        elif type(value) is list and plan.items:
-            items, at = _plan(plan.items), f"{path}[]"
+            self._visit_object(exchange, expected, value, path)
+        elif type(value) is list and expected.items:
+            items, items_path = _expected(expected.items), f"{path}[]"
             for item in value:
-                self._visit(x, items, item, at)
-        elif type(value) is str and plan.known and value not in plan.known:
-            self._note(x, "value", plan.pointer, path, value, "string")
+                self._visit(exchange, items, item, items_path)
+        elif type(value) is str and expected.values and value not in expected.values:
+            self._note(exchange, _Novelty("value", expected.pointer, value), path, "string")
 
-    def _note(self, x: Exchange, kind: str, pointer: str, path: str, name: str, type: str) -> None:
-        entry = self._found.get((kind, pointer, name))
-        if entry is None:
-            if len(self._found) >= MAX_ENTRIES:
+    def _visit_object(
+        self, exchange: Exchange, expected: _Expected, value: Json, path: str
+    ) -> None:
+        if expected.lists_every_key and not expected.keys.issuperset(value):
+            for key in value.keys() - expected.keys:
+                novelty = _Novelty("key", expected.pointer, key)
+                self._note(exchange, novelty, path, json_type(value[key]))
+        for name, schema in expected.fields_to_visit:
+            field = value.get(name)
+            is_listed = type(field) is str and field in schema.known_values
+            if field is not None and not is_listed:
+                self._visit(exchange, _expected(schema), field, f"{path}.{name}")
+
+    def _note(self, exchange: Exchange, novelty: _Novelty, path: str, type_name: str) -> None:
+        if novelty not in self._found:
+            if len(self._found) >= _MOST_ENTRIES:
                 return
-            plain = kind == "key" and _FIELD_NAME.fullmatch(name) and not holds_key(name, x.api_key)
-            label = name if plain else x.redact(name)
-            fresh = {"kind": kind, "path": path, "name": label, "schema": pointer}
-            entry = self._found.setdefault(
-                (kind, pointer, label), fresh | {"count": 0, "types": set()}
-            )
-        entry["count"] += 1
-        entry["types"].add(type)
-
-    def entries(self) -> list[Json]:
-        found = (self._found[key] for key in sorted(self._found))
-        return [e | {"types": sorted(e["types"]), **_advice(e)} for e in found]
+            novelty = novelty._replace(name=_safe_name(novelty, exchange))
+            self._found.setdefault(novelty, _Sightings(path))
+        self._found[novelty].count += 1
+        self._found[novelty].types.add(type_name)
 
 
-def _advice(entry: Json) -> Json:
-    """The YAML to add to the spec, and the place for it."""
-    name, types = json.dumps(entry["name"]), entry["types"]
-    if entry["kind"] == "value":
-        return {"paste_at": f"{entry['schema']}/x-extensible-enum", "paste": name}
-    kinds = sorted(types - {"integer"} if "number" in types else types)
-    listed = json.dumps(kinds[0] if len(kinds) == 1 else kinds)
-    schema = "" if kinds == ["null"] else f"type: {listed}" + ", items: {}" * ("array" in kinds)
-    return {"paste_at": f"{entry['schema']}/properties", "paste": f"{name}: {{{schema}}}"}
+def _safe_name(novelty: _Novelty, exchange: Exchange) -> str:
+    """A key that reads as a field's name is shown. Any other string could be record text."""
+    is_a_field = novelty.kind == "key" and _FIELD_NAME.fullmatch(novelty.name)
+    if is_a_field and not holds_key(novelty.name, exchange.api_key):
+        return novelty.name
+    return exchange.redact(novelty.name)
+
+
+def _entry(novelty: _Novelty, sightings: _Sightings) -> DriftEntry:
+    quoted = json.dumps(novelty.name)
+    if novelty.kind == "value":
+        keyword, paste = "x-extensible-enum", quoted
+    else:
+        keyword, paste = "properties", f"{quoted}: {_schema_in_yaml(sightings.types)}"
+    return DriftEntry(
+        kind=novelty.kind,
+        path=sightings.first_path,
+        name=novelty.name,
+        schema=novelty.pointer,
+        count=sightings.count,
+        types=sorted(sightings.types),
+        paste_at=f"{novelty.pointer}/{keyword}",
+        paste=paste,
+    )
+
+
+def _schema_in_yaml(types: set[str]) -> str:
+    if types == {"null"}:
+        return "{}"
+    names = sorted(types - {"integer"} if "number" in types else types)
+    listed = json.dumps(names[0] if len(names) == 1 else names)
+    return f"{{type: {listed}, items: {{}}}}" if "array" in types else f"{{type: {listed}}}"

@@ -8,19 +8,20 @@ all of its needs are met, and is otherwise "not exercised":
     request   the same for the request
     facts     `Fact`s that must be true of the exchange
     probe     the tag of the suite's probes that it is about
+    slow      it reads every word that was sent, so an audit runs it on a sample
 
 Each need is checked against the table's vocabulary when the clause is defined, because a mistyped
 one could never be met, and the clause would never run.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from enum import StrEnum
 from typing import Generic, Literal, TypedDict, TypeVar, Unpack
 
 import attrs
 
 from needlepath_contract._contract.exchange import Exchange, Stage
-from needlepath_contract._contract.schema import Json, Mismatch
+from needlepath_contract._contract.schema import Mismatch
 from needlepath_contract.errors import ContractError, NeedlepathError, Violation
 
 E = TypeVar("E", bound=Exchange)
@@ -52,6 +53,7 @@ class Needs(TypedDict, total=False):
     request: Collection[str]
     facts: Collection[Fact]
     probe: str
+    slow: bool
 
 
 @attrs.frozen(kw_only=True)
@@ -67,6 +69,31 @@ class Clause(Generic[E]):
     request: frozenset[str]
     facts: frozenset[Fact]
     probe: str | None
+    slow: bool
+    needs: frozenset[str] = attrs.field(init=False)
+    """All of the above in one set, which is quick to compare with what an exchange offers."""
+
+    @needs.default
+    def _gather_needs(self) -> frozenset[str]:
+        probe = [probe_need(self.probe)] if self.probe else []
+        return frozenset([*self.reply, *map(request_need, self.request), *self.facts, *probe])
+
+
+def request_need(field: str) -> str:
+    return f"request.{field}"
+
+
+def probe_need(tag: str) -> str:
+    return f"probe.{tag}"
+
+
+@attrs.define
+class Coverage:
+    """What a series of exchanges has shown. It tells why a clause was never exercised."""
+
+    passed: set[str] = attrs.Factory(set)
+    """The ids of the clauses that held at least once."""
+    needs_met: set[str] = attrs.Factory(set)
 
 
 class ClauseCrashError(Exception):
@@ -90,6 +117,7 @@ class ClauseTable(Generic[E]):
         self.reply_fields = frozenset(reply_fields)
         self.request_fields = frozenset(request_fields)
         self.probe_tags = frozenset(probe_tags)
+        self._request_needs = {name: request_need(name) for name in self.request_fields}
         self._own_facts = own_facts
         self._by_stage: dict[Stage, list[Clause[E]]] = {stage: [] for stage in Stage}
 
@@ -116,6 +144,7 @@ class ClauseTable(Generic[E]):
         request: Collection[str] = (),
         facts: Collection[Fact] = (),
         probe: str | None = None,
+        slow: bool = False,
     ) -> Check[E]:
         unknown = set(reply) - self.reply_fields
         unknown |= set(request) - self.request_fields
@@ -137,20 +166,28 @@ class ClauseTable(Generic[E]):
             request=frozenset(request),
             facts=frozenset(map(Fact, facts)),
             probe=probe,
+            slow=slow,
         )
         for running_stage, clauses in self._by_stage.items():
             if running_stage >= clause.stage:
                 clauses.append(clause)
         return check
 
-    def judge(self, exchange: E, passed: set[str] | None = None) -> list[Violation]:
-        """Run every clause that applies, and add the ids of those that hold to `passed`.
+    def judge(
+        self, exchange: E, coverage: Coverage | None = None, *, skip_slow: bool = False
+    ) -> list[Violation]:
+        """Run every clause that applies, and add to `coverage` what was seen and what held.
 
         If a clause crashes, the audit and the suite stop with `ClauseCrashError`. A client reports
         it as a violation of that clause, so that our bug does not take down a caller's request.
         """
         violations: list[Violation] = []
-        for clause in self._applicable(exchange):
+        needs_met = self._needs_met(exchange)
+        coverage = coverage or Coverage()
+        coverage.needs_met |= needs_met
+        for clause in self._by_stage[exchange.stage]:
+            if not clause.needs <= needs_met or (skip_slow and clause.slow):
+                continue
             try:
                 verdict = clause.check(exchange)
             except NeedlepathError:
@@ -158,8 +195,7 @@ class ClauseTable(Generic[E]):
             except Exception as error:
                 verdict = _report_crash(clause.id, error, exchange.stage)
             if verdict is True:
-                if passed is not None:
-                    passed.add(clause.id)
+                coverage.passed.add(clause.id)
             elif verdict:
                 violations += _violations(clause.id, verdict)
         return violations
@@ -175,34 +211,27 @@ class ClauseTable(Generic[E]):
             raise ContractError(violations)
         return violations
 
-    def _applicable(self, exchange: E) -> list[Clause[E]]:
-        reply = _fields_with_values(exchange.reply) if exchange.is_answer else set()
-        request = _fields_with_values(exchange.request) if exchange.is_answer else set()
-        facts = set(self._facts(exchange))
-        return [
-            clause
-            for clause in self._by_stage[exchange.stage]
-            if clause.request <= request
-            and clause.reply <= reply
-            and clause.facts <= facts
-            and (clause.probe is None or clause.probe in exchange.probe_tags)
-        ]
-
-    def _facts(self, exchange: E) -> Iterator[Fact]:
+    def _needs_met(self, exchange: E) -> set[str]:
+        met = set(map(probe_need, exchange.probe_tags))
         if not exchange.is_answer:
-            return
-        yield Fact.ANSWER
+            return met
+
+        met.add(Fact.ANSWER)
         if exchange.from_server:
-            yield Fact.FROM_SERVER
+            met.add(Fact.FROM_SERVER)
         if isinstance(exchange.raw_reply, dict):
-            yield Fact.OBJECT
+            met.add(Fact.OBJECT)
+            met.update(self._own_facts(exchange))
             if exchange.raw_request is not None:
-                yield Fact.REQUEST
-            yield from self._own_facts(exchange)
+                met.add(Fact.REQUEST)
 
-
-def _fields_with_values(message: Json) -> set[str]:
-    return {name for name, value in message.items() if value is not None}
+        for name, value in exchange.reply.items():
+            if value is not None and name in self.reply_fields:
+                met.add(name)
+        for name, value in exchange.request.items():
+            if value is not None and name in self._request_needs:
+                met.add(self._request_needs[name])
+        return met
 
 
 def _report_crash(clause_id: str, error: Exception, stage: Stage) -> Mismatch:

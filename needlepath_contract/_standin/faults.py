@@ -1,202 +1,327 @@
-"""One way to break each clause, under the clause's name."""
+"""One way to break each clause, under the clause's id.
+
+A fault is a function that changes an `Answer` on its way out. There are three kinds: a waiver lets
+a bad request through, a replacement swaps a whole reply, and the rest change some fields of one.
+"""
 
 import unicodedata
 import uuid
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from needlepath_contract._standin.engine import Json
 from needlepath_contract._standin.service import Answer
 
-DROP: Any = object()
-_SOMEONE_ELSES = (
-    "Our clinic moved the appointment of its patient to Thursday, since her scan needs repeating."
-)
-_Change = Callable[[Json, Json], Json]
+Fault = Callable[[Answer], None]
+Change = Callable[[Json, Json], Json]
+"""Takes a reply and its request, and gives the fields to set."""
 
-# With one of these, the service accepts what it should refuse.
-WAIVERS = (
-    *(
-        f"auth/{n}"
-        for n in ("missing-key", "wrong-key", "x-api-key", "cookie", "other-scheme", "query")
-    ),
-    *(f"request/{n}" for n in ("both-shapes", "neither-shape", "missing-task", "missing-budget")),
-    *(
-        f"request/{n}"
-        for n in ("malformed-json", "wrong-type", "unknown-render-format", "oversize")
-    ),
-    *(f"request/{n}" for n in ("unknown-kind", "unknown-operating-point", "null-importance")),
+FAULTS: dict[str, Fault] = {}
+DROP: Any = object()
+"""As the new value of a field, removes it."""
+
+_SOMEONE_ELSES_TEXT = (
+    "Our clinic moved the appointment of its patient to Thursday, since her scan needs repeating."
 )
 
 
 def patch(body: Json, changes: Json) -> Json:
-    return {key: value for key, value in (body | changes).items() if value is not DROP}
+    return {name: value for name, value in (body | changes).items() if value is not DROP}
 
 
-def _on(outcome: str, change: _Change | Json) -> Callable[[Answer], None]:
-    """Change select replies with this outcome, or all of them if it is empty."""
+# Waivers. `Service` is told their names and skips that refusal, so the answer needs no change.
 
-    def fault(a: Answer) -> None:
-        if a.role == "select" and a.status == 200 and isinstance(a.body, dict):  # noqa: SIM102
-            if not outcome or a.body.get("outcome") == outcome:
-                a.body = patch(a.body, change(a.body, a.request) if callable(change) else change)
+_WAIVERS = (
+    "auth/missing-key",
+    "auth/wrong-key",
+    "auth/x-api-key",
+    "auth/cookie",
+    "auth/other-scheme",
+    "auth/query",
+    "request/both-shapes",
+    "request/neither-shape",
+    "request/missing-task",
+    "request/missing-budget",
+    "request/malformed-json",
+    "request/wrong-type",
+    "request/unknown-render-format",
+    "request/oversize",
+    "request/unknown-kind",
+    "request/unknown-operating-point",
+    "request/null-importance",
+)
+FAULTS.update(dict.fromkeys(_WAIVERS, lambda answer: None))
 
-    return fault
+
+# Replacements.
 
 
-def _each(change: Json) -> Callable[[Answer], None]:
-    return _on("engaged", lambda r, q: {"selected": [item | change for item in r["selected"]]})
+def _replace(clause: str, when: Callable[[Answer], bool], status: int, body: Any) -> None:
+    def fault(answer: Answer) -> None:
+        if when(answer):
+            answer.status, answer.body = status, body
+
+    FAULTS[clause] = fault
 
 
-def _metrics(outcome: str, change: Json) -> Callable[[Answer], None]:
-    return _on(outcome, lambda r, q: {"format_metrics": r["format_metrics"] | change})
+def _is_for_text(answer: Answer) -> bool:
+    return answer.is_selection and "text" in answer.request
 
 
-def _after(reply: Json, after: int) -> Json:
+def _is_for_no_records(answer: Answer) -> bool:
+    return answer.is_selection and answer.request.get("records") == []
+
+
+def _is_for_a_trace(answer: Answer) -> bool:
+    return answer.is_selection and bool(answer.request.get("return_trace"))
+
+
+def _has_status(status: int) -> Callable[[Answer], bool]:
+    return lambda answer: answer.status == status
+
+
+def _has_role(role: str) -> Callable[[Answer], bool]:
+    return lambda answer: answer.role == role
+
+
+_BAD_REQUEST = {"error": "bad_request"}
+_replace("body/json-object", _is_for_text, 200, [])
+_replace("http/no-server-error", _is_for_text, 500, {"error": "engine_error"})
+_replace("request/valid-accepted", _is_for_no_records, 400, _BAD_REQUEST)
+_replace("request/options-accepted", _is_for_a_trace, 400, _BAD_REQUEST)
+_replace("auth/status", _has_status(401), 400, _BAD_REQUEST)
+_replace("errors/bad-request", _has_status(400), 422, {"detail": "invalid"})
+_replace("routes/health", _has_role("health"), 200, {"status": "degraded"})
+_replace("routes/operating-points", _has_role("operating_points"), 200, {})
+_replace("routes/outcomes", _has_role("outcomes"), 202, {"status": "accepted", "selection_id": "0"})
+FAULTS["http/content-type"] = lambda answer: answer.headers.update({"content-type": "text/plain"})
+
+
+# Changed fields. `on` is the outcome of the replies to change, or None for all of them.
+
+
+def _breaks(clause: str, on: str | None = "engaged") -> Callable[[Change], None]:
+    def register(change: Change) -> None:
+        FAULTS[clause] = partial(_apply, change, on)
+
+    return register
+
+
+def _apply(change: Change, outcome: str | None, answer: Answer) -> None:
+    if answer.is_selection and outcome in (None, answer.body.get("outcome")):
+        answer.body = patch(answer.body, change(answer.body, answer.request))
+
+
+def _set(clause: str, on: str | None = "engaged", **fields: Any) -> None:
+    _breaks(clause, on)(lambda reply, request: fields)
+
+
+def _set_metrics(clause: str, on: str | None = "engaged", **metrics: Any) -> None:
+    _breaks(clause, on)(
+        lambda reply, request: {"format_metrics": reply["format_metrics"] | metrics}
+    )
+
+
+def _set_in_entries(clause: str, **fields: Any) -> None:
+    @_breaks(clause)
+    def change(reply: Json, request: Json) -> Json:
+        return {"selected": [entry | fields for entry in reply["selected"]]}
+
+
+_set("fields/required", on="escalated", outcome=DROP)
+_set("fields/optional-types", on=None, gate="open")
+_set("outcome/open-enum", on="escalated", outcome="")
+_set("outcome/engaged-selects", records_selected=0, selected=[])
+_set("outcome/escalated-is-empty", on="escalated", rendered_context="(escalated)")
+_set("fallback/on-stand-down", on="stood_down", fallback_used=False)
+_set("fallback/on-error", selection_error="RuntimeError: staged", fallback_used=False)
+_set("fallback/keeps-the-tokens", fallback_used=True)
+_set("fallback/usable-context", on="stood_down", rendered_context="")
+_set("policy/frozen", on="stood_down", policy_version="np-canary")
+_set("policy/label", on=None, policy_version="np-other")
+_set("tokens/non-negative", on=None, engine_latency_ms=-1.0)
+_set("budget/no-verdict-when-fixed", on=None, safety={"selection_safe": True})
+_set("budget/ladder-as-sent", attempted_budget_tokens=[])
+_set("records/selected-within-available", records_available=0)
+_set("records/autochunk-honoured", records_expanded=DROP)
+_set("records/trace", on=None, selection_trace={"records": []})
+_set("render/from-the-input", rendered_context=_SOMEONE_ELSES_TEXT)
+_set("render/holds-the-selection", rendered_context="See the invoice.")
+_set_metrics("echo/sanitized-flag", on=None, request_id_sanitized=True)
+_set_metrics("fallback/reason-only-when-aside", engine_fallback_reason="none")
+_set_metrics("metrics/no-client-latency", on=None, client_latency_ms=12.5)
+_set_in_entries("fields/details", score="high")
+_set_in_entries("budget/caps", selected_tokens=999)
+_set_in_entries("records/known-ids", record_id="someone-elses")
+_set_in_entries("render/extractive", excerpt="Somebody owes money, and nobody knows who: A-1002")
+
+
+def _with_tokens_after(after: int, reply: Json) -> Json:
     saved = reply["tokens_before"] - after
     return {"tokens_after": after, "tokens_saved": saved, "reduction_ratio": DROP}
 
 
-def _replace(when: Callable[[Answer], object], status: int, body: Any) -> Callable[[Answer], None]:
-    def fault(a: Answer) -> None:
-        if when(a):
-            a.status, a.body = status, body
-
-    return fault
-
-
-def _selecting(when: Callable[[Json], object]) -> Callable[[Answer], object]:
-    return lambda a: a.role == "select" and a.status == 200 and when(a.request)
-
-
-def _everything(request: Json) -> str:
-    return "\n".join(record["text"] for record in request.get("records", [])) or request.get(
-        "text", ""
-    )
-
-
-def _also(reply: Json, ids: list[str]) -> Json:
-    extra = [{"record_id": name} for name in ids if reply["selected"]]
+def _with_more_entries(ids: list[str], reply: Json) -> Json:
+    extra = [{"record_id": name} for name in ids] if reply["selected"] else []
     return {
         "selected": reply["selected"] + extra,
         "records_selected": reply["records_selected"] + len(extra),
     }
 
 
-FAULTS: dict[str, Callable[[Answer], None]] = {
-    **dict.fromkeys(WAIVERS, lambda a: None),
-    "body/json-object": _replace(_selecting(lambda q: "text" in q), 200, []),
-    "fields/required": _on("escalated", {"outcome": DROP}),
-    "fields/required-types": _on(
-        "stood_down", lambda r, q: {"tokens_before": str(r["tokens_before"])}
-    ),
-    "fields/optional-types": _on("", {"gate": "open"}),
-    "fields/details": _each({"score": "high"}),
-    "echo/exact": _on(
-        "", lambda r, q: {"request_id": unicodedata.normalize("NFC", r["request_id"])}
-    ),
-    "echo/absent-id": _on("", lambda r, q: {"request_id": r["request_id"] or uuid.uuid4().hex}),
-    "echo/sanitized-flag": _metrics("", {"request_id_sanitized": True}),
-    "outcome/open-enum": _on("escalated", {"outcome": ""}),
-    "outcome/engaged-selects": _on("engaged", {"records_selected": 0, "selected": []}),
-    "outcome/escalated-is-empty": _on("escalated", {"rendered_context": "(escalated)"}),
-    "outcome/stand-down-saves-nothing": _on("stood_down", lambda r, q: _after(r, 0)),
-    "fallback/on-stand-down": _on("stood_down", {"fallback_used": False}),
-    "fallback/on-error": _on(
-        "engaged", {"selection_error": "RuntimeError: staged", "fallback_used": False}
-    ),
-    "fallback/keeps-the-tokens": _on("engaged", {"fallback_used": True}),
-    "fallback/usable-context": _on("stood_down", {"rendered_context": ""}),
-    "fallback/reason-only-when-aside": _metrics("engaged", {"engine_fallback_reason": "none"}),
-    "policy/frozen": _on("stood_down", {"policy_version": "np-canary"}),
-    "policy/label": _on("", {"policy_version": "np-other"}),
-    "screening/removes-flagged-text": _on(
-        "sanitized_fallback", lambda r, q: {"rendered_context": _everything(q)}
-    ),
-    "tokens/non-negative": _on("", {"engine_latency_ms": -1.0}),
-    "tokens/saved": _on("engaged", lambda r, q: {"tokens_saved": r["tokens_saved"] + 1}),
-    "tokens/not-grown": _on("engaged", lambda r, q: _after(r, r["tokens_before"] + 5)),
-    "tokens/ratio": _on("engaged", lambda r, q: {"reduction_ratio": r["reduction_ratio"] * 100}),
-    "budget/respected": _on("engaged", lambda r, q: _after(r, r["budget_tokens"] + 1)),
-    "budget/reported": _on("engaged", lambda r, q: {"budget_tokens": r["budget_tokens"] * 2}),
-    "budget/no-ladder-when-fixed": _on(
-        "", lambda r, q: {"attempted_budget_tokens": [r["budget_tokens"]]}
-    ),
-    "budget/ladder-in-order": _on(
-        "engaged", lambda r, q: {"attempted_budget_tokens": r["attempted_budget_tokens"][::-1]}
-    ),
-    "budget/no-verdict-when-fixed": _on("", {"safety": {"selection_safe": True}}),
-    "budget/caps": _each({"selected_tokens": 999}),
-    "usage/larger-than-before": _on(
-        "engaged", lambda r, q: {"usage": {"input_tokens": r["tokens_after"]}}
-    ),
-    "usage/published-estimate": _on(
-        "", lambda r, q: {"usage": {"input_tokens": r["tokens_before"] * 2 + 99}}
-    ),
-    "metrics/no-client-latency": _metrics("", {"client_latency_ms": 12.5}),
-    "records/selected-within-available": _on("engaged", {"records_available": 0}),
-    "records/available-within-sent": _on(
-        "", lambda r, q: {"records_available": r["records_available"] + 1}
-    ),
-    "records/all-considered": _on(
-        "engaged", lambda r, q: {"records_available": r["records_selected"]}
-    ),
-    "records/selected-count": _on(
-        "engaged", lambda r, q: {"records_selected": r["records_selected"] + 1}
-    ),
-    "records/detail-off": _on(
-        "engaged", lambda r, q: {"selected": r["selected"] or [{"record_id": "invoice"}]}
-    ),
-    "records/known-ids": _each({"record_id": "someone-elses"}),
-    "records/empty-input": _on(
-        "stood_down", lambda r, q: {"records_selected": int(q.get("records") == [])}
-    ),
-    "records/tie-order": _on("engaged", lambda r, q: {"selected": r["selected"][::-1]}),
-    "records/expanded-only-with-autochunk": _on(
-        "", lambda r, q: {"records_expanded": r.get("records_expanded", 0)}
-    ),
-    "records/expanded-count": _on(
-        "",
-        lambda r, q: {
-            "records_expanded": r["records_available"] if "records_expanded" in r else DROP
-        },
-    ),
-    "records/required-kept": _on(
-        "engaged",
-        lambda r, q: {"selected": [i for i in r["selected"] if i["reason"] != "required"]},
-    ),
-    "records/importance-zero": _on(
-        "engaged",
-        lambda r, q: _also(r, [i["id"] for i in q.get("records", []) if i.get("importance") == 0]),
-    ),
-    "records/no-repeats": _on(
-        "engaged", lambda r, q: _also(r, [i["record_id"] for i in r["selected"][:1]])
-    ),
-    "records/text-ids": _on("engaged", lambda r, q: _also(r, ["piece-1"] if "text" in q else [])),
-    "records/trace": _on("", {"selection_trace": {"records": []}}),
-    "render/always": _on(
-        "engaged", lambda r, q: {"rendered_context": ""} if q.get("render") is False else {}
-    ),
-    "render/from-the-input": _on("engaged", {"rendered_context": _SOMEONE_ELSES}),
-    "render/plain-format": _each({"excerpt_format": "table"}),
-    "render/holds-the-selection": _on("engaged", {"rendered_context": "See the invoice."}),
-    "render/only-the-selection": _on("engaged", lambda r, q: {"rendered_context": _everything(q)}),
-    "render/extractive": _each({"excerpt": "Somebody owes money."}),
-    "auth/status": _replace(lambda a: a.status == 401, 400, {"error": "bad_request"}),
-    "request/valid-accepted": _replace(
-        _selecting(lambda q: q.get("records") == []), 400, {"error": "bad_request"}
-    ),
-    "request/options-accepted": _replace(
-        _selecting(lambda q: q.get("return_trace")), 400, {"error": "bad_request"}
-    ),
-    "http/no-server-error": _replace(
-        _selecting(lambda q: "text" in q), 500, {"error": "engine_error"}
-    ),
-    "http/content-type": lambda a: a.headers.update({"content-type": "text/plain"}),
-    "errors/bad-request": _replace(lambda a: a.status == 400, 422, {"detail": "invalid"}),
-    "routes/health": _replace(lambda a: a.role == "health", 200, {"status": "degraded"}),
-    "routes/operating-points": _replace(lambda a: a.role == "operating_points", 200, {}),
-    "routes/outcomes": _replace(
-        lambda a: a.role == "outcomes", 202, {"status": "accepted", "selection_id": "other"}
-    ),
-}
+@_breaks("fields/required-types", on="stood_down")
+def count_in_a_string(reply: Json, request: Json) -> Json:
+    return {"tokens_before": str(reply["tokens_before"])}
+
+
+@_breaks("echo/exact", on=None)
+def normalise_the_id(reply: Json, request: Json) -> Json:
+    return {"request_id": unicodedata.normalize("NFC", reply["request_id"])}
+
+
+@_breaks("echo/absent-id", on=None)
+def make_up_an_id(reply: Json, request: Json) -> Json:
+    return {"request_id": reply["request_id"] or uuid.uuid4().hex}
+
+
+@_breaks("outcome/stand-down-saves-nothing", on="stood_down")
+def claim_to_save_everything(reply: Json, request: Json) -> Json:
+    return _with_tokens_after(0, reply)
+
+
+@_breaks("tokens/saved")
+def miscount_the_saving(reply: Json, request: Json) -> Json:
+    return {"tokens_saved": reply["tokens_saved"] + 1}
+
+
+@_breaks("tokens/not-grown")
+def grow(reply: Json, request: Json) -> Json:
+    # Only the text shape, so that the run still has selections that a client would apply.
+    return _with_tokens_after(reply["tokens_before"] + 5, reply) if "text" in request else {}
+
+
+@_breaks("tokens/ratio")
+def give_a_percentage(reply: Json, request: Json) -> Json:
+    return {"reduction_ratio": reply["reduction_ratio"] * 100}
+
+
+@_breaks("budget/respected")
+def go_far_over_the_budget(reply: Json, request: Json) -> Json:
+    return _with_tokens_after(reply["budget_tokens"] * 3 // 2 + 81, reply)
+
+
+@_breaks("budget/exact")
+def go_just_over_the_budget(reply: Json, request: Json) -> Json:
+    return _with_tokens_after(reply["budget_tokens"] + 1, reply)
+
+
+@_breaks("budget/reported")
+def double_the_budget(reply: Json, request: Json) -> Json:
+    return {"budget_tokens": reply["budget_tokens"] * 2}
+
+
+@_breaks("budget/no-ladder-when-fixed", on=None)
+def list_the_budget_as_a_rung(reply: Json, request: Json) -> Json:
+    return {"attempted_budget_tokens": [reply["budget_tokens"]]}
+
+
+@_breaks("budget/ladder-in-order")
+def reverse_the_rungs(reply: Json, request: Json) -> Json:
+    return {"attempted_budget_tokens": reply["attempted_budget_tokens"][::-1]}
+
+
+@_breaks("usage/larger-than-before")
+def bill_the_output(reply: Json, request: Json) -> Json:
+    return {"usage": {"input_tokens": reply["tokens_after"]}}
+
+
+@_breaks("usage/published-estimate", on=None)
+def overcharge(reply: Json, request: Json) -> Json:
+    return {"usage": {"input_tokens": reply["tokens_before"] * 2 + 99}}
+
+
+@_breaks("records/available-within-sent", on=None)
+def count_one_more_available(reply: Json, request: Json) -> Json:
+    return {"records_available": reply["records_available"] + 1}
+
+
+@_breaks("records/all-considered")
+def count_only_the_selected(reply: Json, request: Json) -> Json:
+    return {"records_available": reply["records_selected"]}
+
+
+@_breaks("records/selected-count")
+def count_one_more_selected(reply: Json, request: Json) -> Json:
+    return {"records_selected": reply["records_selected"] + 1}
+
+
+@_breaks("records/detail-off")
+def always_give_detail(reply: Json, request: Json) -> Json:
+    return {"selected": reply["selected"] or [{"record_id": "invoice"}]}
+
+
+@_breaks("records/empty-input", on="stood_down")
+def select_from_nothing(reply: Json, request: Json) -> Json:
+    return {"records_selected": 1} if request.get("records") == [] else {}
+
+
+@_breaks("records/tie-order")
+def reverse_the_selection(reply: Json, request: Json) -> Json:
+    return {"selected": reply["selected"][::-1]}
+
+
+@_breaks("records/expanded-only-with-autochunk", on=None)
+def always_count_pieces(reply: Json, request: Json) -> Json:
+    return {"records_expanded": reply.get("records_expanded", 0)}
+
+
+@_breaks("records/expanded-count", on=None)
+def count_every_piece_as_extra(reply: Json, request: Json) -> Json:
+    return {"records_expanded": reply["records_available"]} if "records_expanded" in reply else {}
+
+
+@_breaks("records/required-kept")
+def drop_the_required(reply: Json, request: Json) -> Json:
+    return {"selected": [entry for entry in reply["selected"] if entry["reason"] != "required"]}
+
+
+@_breaks("records/importance-zero")
+def select_the_muted(reply: Json, request: Json) -> Json:
+    muted = [record for record in request.get("records", []) if record.get("importance") == 0]
+    return _with_more_entries([record.get("id") for record in muted], reply)
+
+
+@_breaks("records/no-repeats")
+def select_the_first_again(reply: Json, request: Json) -> Json:
+    return _with_more_entries([entry["record_id"] for entry in reply["selected"][:1]], reply)
+
+
+@_breaks("records/text-ids")
+def number_a_piece(reply: Json, request: Json) -> Json:
+    return _with_more_entries(["piece-1"] if "text" in request else [], reply)
+
+
+@_breaks("render/always")
+def obey_render(reply: Json, request: Json) -> Json:
+    return {"rendered_context": ""} if request.get("render") is False else {}
+
+
+@_breaks("render/plain-format")
+def strip_the_json(reply: Json, request: Json) -> Json:
+    without_json = str.maketrans("", "", '{}[]"')
+    entries = reply["selected"]
+    return {
+        "selected": [
+            each | {"excerpt": each["excerpt"].translate(without_json)} for each in entries
+        ]
+    }
+
+
+def render_everything(reply: Json, request: Json) -> Json:
+    records = request.get("records") or [{"text": request.get("text", "")}]
+    return {"rendered_context": "\n".join(record["text"] for record in records)}
+
+
+_breaks("render/only-the-selection")(render_everything)
+_breaks("screening/removes-flagged-text", on="sanitized_fallback")(render_everything)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from needlepath_contract import Client
 from needlepath_contract._standin import engine
+from needlepath_contract.testing import StandIn
 from tests.bench import inputs
 from tests.bench.calls import KEY, Workload, interleave, repeat
 
@@ -74,14 +75,29 @@ def memory():
     yield "live memory blocks after 10,000 calls, over those before", blocks[1] / blocks[0], 1.01
 
 
+def _recorded_lines(path):
+    """What a client in shadow mode records of the stand-in, with and without ids."""
+    with StandIn() as server, server.client(shadow=True, record_to=path) as client:
+        for number in range(50):
+            records = inputs.records(12, 5_000 + number)
+            sent = [record["text"] for record in records] if number % 2 else records
+            client.select(records=sent, task=inputs.TASK, budget=300)
+    return path.read_text().splitlines(keepends=True)
+
+
 def audit():
     sent = inputs.records(12, 5_000)
     pair = {"request": inputs.request(sent, "r-1"), "response": inputs.reply(sent, "r-1")}
     with tempfile.TemporaryDirectory() as folder:
         small, large = Path(folder, "small.jsonl"), Path(folder, "large.jsonl")
-        for name, entry in (("replies", pair["response"]), ("pairs", pair)):
-            small.write_text((json.dumps(entry) + "\n") * 5_000)
-            large.write_text((json.dumps(entry) + "\n") * 50_000)
+        kinds = {
+            "replies": [json.dumps(pair["response"]) + "\n"],
+            "pairs": [json.dumps(pair) + "\n"],
+            "`record_to` lines": _recorded_lines(Path(folder, "recorded.jsonl")),
+        }
+        for name, lines in kinds.items():
+            small.write_text("".join(lines) * (5_000 // len(lines)))
+            large.write_text("".join(lines) * (50_000 // len(lines)))
             tenth, ours, bare = _processes(
                 (*_COMMAND, "check", small),
                 (*_COMMAND, "check", large),

@@ -4,8 +4,10 @@
 """
 
 from needlepath_contract._contract.clauses import (
+    autochunk,
     budgets,
     echo,
+    excerpts,
     outcomes,
     records,
     rendering,
@@ -14,4 +16,15 @@ from needlepath_contract._contract.clauses import (
 )
 from needlepath_contract._contract.clauses.base import CLAUSES
 
-__all__ = ["CLAUSES", "budgets", "echo", "outcomes", "records", "rendering", "service", "tokens"]
+__all__ = [
+    "CLAUSES",
+    "autochunk",
+    "budgets",
+    "echo",
+    "excerpts",
+    "outcomes",
+    "records",
+    "rendering",
+    "service",
+    "tokens",
+]

@@ -30,7 +30,7 @@ _REPLY_FIELDS = (
     "usage",
 )
 _REQUEST_FIELDS = ("budget", "records", "request_id", "return_per_record", "task", "text")
-_PROBE_TAGS = ("importance", "invalid", "ordinary", "screening", "select", "twins")
+_PROBE_TAGS = ("documented", "invalid")
 
 
 def _what_the_engine_did(exchange: Exchange) -> list[Fact]:
@@ -44,7 +44,18 @@ def _what_the_engine_did(exchange: Exchange) -> list[Fact]:
             return [Fact.ENGINE_FAILURE]
         case "engaged":
             return [Fact.SELECTION]
+        case str() if _selected_under_another_name(exchange):
+            return [Fact.SELECTION]
     return []
+
+
+def _selected_under_another_name(exchange: Exchange) -> bool:
+    """The outcomes are an open set, so a selection can come under one that we do not know."""
+    reply = exchange.reply
+    if reply["outcome"] in ("sanitized_fallback", "blocked"):
+        return False
+    fell_back = reply.get("fallback_used") or reply.get("selection_error")
+    return bool(reply.get("records_selected") and reply.get("rendered_context") and not fell_back)
 
 
 CLAUSES = ClauseTable[Exchange](

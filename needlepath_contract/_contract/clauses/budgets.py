@@ -5,6 +5,11 @@ from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.schema import Json, Mismatch
 from needlepath_contract._contract.table import Fact, Verdict
 
+# The reference says that a selection is made under its budget, but not that headings count toward
+# it, nor that a tiny budget is taken at its word.
+_SMALLEST_BUDGET = 64
+_OVERRUN_DIVISOR = 4
+
 
 def _ladder(budget: Json) -> list[int] | None:
     """The rungs that were asked for, or None on the fixed path."""
@@ -18,20 +23,13 @@ def _has_required_records(exchange: Exchange) -> bool:
     return bool(exchange.request.get("task", {}).get("required_record_ids"))
 
 
-@must(
-    "budget/respected",
-    "A selection fits its budget, unless required records or screening force it over.",
-    facts=[Fact.SELECTION],
-    reply=["tokens_after"],
-    request=["budget", "task"],
-)
-def selection_fits_the_budget(exchange: Exchange) -> Verdict:
-    budget, after = exchange.request["budget"], exchange.reply["tokens_after"]
-    limit = budget["max_context_tokens"]
-    ladder = _ladder(budget)
-    if ladder:
-        highest = max(limit, *ladder)
-        limit = min(highest, exchange.reply.get("budget_tokens") or highest)
+def _highest_budget(budget: Json) -> int:
+    highest: int = max([budget["max_context_tokens"], *(_ladder(budget) or [])])
+    return highest
+
+
+def _is_within(limit: int, exchange: Exchange) -> Verdict:
+    after = exchange.reply["tokens_after"]
     if after <= limit:
         return True
     if _has_required_records(exchange) or exchange.was_rewritten:
@@ -39,7 +37,43 @@ def selection_fits_the_budget(exchange: Exchange) -> Verdict:
     return Mismatch("$.tokens_after", f"at most {limit}", after)
 
 
+def _is_a_tidy_ladder(budget: Json) -> bool:
+    """Whether the rungs rise and stay under the ceiling, so that the engine need change nothing."""
+    ladder = _ladder(budget)
+    if not ladder or budget.get("mode") != "adaptive" or ladder != sorted(set(ladder)):
+        return False
+    return ladder[-1] <= budget["max_context_tokens"] and budget.get("capacity_cap_tokens") is None
+
+
 @must(
+    "budget/respected",
+    "A selection is at most a quarter over its budget, or over 64 tokens if that is more, unless"
+    " required records or screening force it.",
+    facts=[Fact.SELECTION],
+    reply=["tokens_after"],
+    request=["budget", "task"],
+)
+def selection_is_near_the_budget(exchange: Exchange) -> Verdict:
+    budget = max(_highest_budget(exchange.request["budget"]), _SMALLEST_BUDGET)
+    return _is_within(budget + budget // _OVERRUN_DIVISOR, exchange)
+
+
+@should(
+    "budget/exact",
+    "A selection is not one token over its budget, or over the rung that it was made for.",
+    facts=[Fact.SELECTION],
+    reply=["tokens_after"],
+    request=["budget", "task"],
+)
+def selection_fits_the_budget(exchange: Exchange) -> Verdict:
+    budget = exchange.request["budget"]
+    limit = _highest_budget(budget)
+    if _ladder(budget):
+        limit = min(limit, exchange.reply.get("budget_tokens") or limit)
+    return _is_within(limit, exchange)
+
+
+@should(
     "budget/reported",
     "On the fixed path, a selection's `budget_tokens` is the budget that was sent.",
     facts=[Fact.SELECTION],
@@ -69,18 +103,31 @@ def fixed_budget_has_no_ladder(exchange: Exchange) -> Verdict:
 
 @must(
     "budget/ladder-in-order",
-    "An adaptive selection lists the rungs it tried from the first on, with its own among them.",
+    "The rungs of a rising ladder are listed in the order of climbing.",
     facts=[Fact.SELECTION],
     reply=["attempted_budget_tokens"],
     request=["budget"],
 )
 def ladder_is_climbed_in_order(exchange: Exchange) -> Verdict:
+    tried = exchange.reply["attempted_budget_tokens"]
+    if not tried or not _is_a_tidy_ladder(exchange.request["budget"]):
+        return None
+    if tried == sorted(tried):
+        return True
+    return Mismatch("$.attempted_budget_tokens", "rising budgets", tried[:10])
+
+
+@should(
+    "budget/ladder-as-sent",
+    "An adaptive selection lists the rungs that were sent from the first on, its own among them.",
+    facts=[Fact.SELECTION],
+    reply=["attempted_budget_tokens"],
+    request=["budget"],
+)
+def ladder_is_the_one_sent(exchange: Exchange) -> Verdict:
     budget, tried = exchange.request["budget"], exchange.reply["attempted_budget_tokens"]
     ladder, ceiling = _ladder(budget), budget["max_context_tokens"]
-    # Only a rising ladder under the ceiling leaves the engine nothing to tidy.
-    if not ladder or budget.get("mode") != "adaptive" or ladder != sorted(set(ladder)):
-        return None
-    if ladder[-1] > ceiling or budget.get("capacity_cap_tokens") is not None:
+    if not ladder or not _is_a_tidy_ladder(budget):
         return None
 
     if not tried or tried != [*ladder, ceiling][: len(tried)]:

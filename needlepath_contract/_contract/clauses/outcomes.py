@@ -83,7 +83,7 @@ def error_is_flagged_as_a_fallback(exchange: Exchange) -> Verdict:
 
 @must(
     "fallback/keeps-the-tokens",
-    "An `engaged` reply that fell back keeps about as many tokens as it was given.",
+    "An `engaged` reply that fell back keeps at least three quarters of its tokens.",
     facts=[Fact.ENGINE_FAILURE],
     reply=["tokens_before", "tokens_after"],
 )
@@ -92,12 +92,13 @@ def fallback_keeps_the_tokens(exchange: Exchange) -> Verdict:
         return None
     before: int = exchange.reply["tokens_before"]
     after: int = exchange.reply["tokens_after"]
-    return after * 10 >= before * 9 or Mismatch("$.tokens_after", f"about {before}", after)
+    return after * 4 >= before * 3 or Mismatch("$.tokens_after", f"about {before}", after)
 
 
 @must(
     "fallback/usable-context",
-    "A fallback is not blank, and after a `selection_error` it is the whole context.",
+    "A fallback is not blank. After a `selection_error` it is the context, of at least half the"
+    " length that was sent.",
     facts=[Fact.REQUEST],
     reply=["fallback_used", "rendered_context"],
 )
@@ -112,7 +113,7 @@ def fallback_is_usable(exchange: Exchange) -> Verdict:
     # A stand-down may render a placeholder, so only a failure is held to a length.
     shortest = 0
     if reply.get("selection_error"):
-        shortest = sum(len("".join(text.split())) for text in texts) // 2
+        shortest = sum(len("".join(text.split())) for text in set(texts)) // 2
     rendered = reply["rendered_context"]
     if is_blank(rendered) or len(rendered) < shortest:
         return Mismatch("$.rendered_context", "the context", f"{len(rendered)} characters")
@@ -167,15 +168,15 @@ def policy_is_the_pinned_one(exchange: Exchange) -> Verdict:
 
 @should(
     "screening/removes-flagged-text",
-    "A screened reply selects nothing unless it engaged, and never repeats the planted text.",
-    probe="screening",
+    "A screened fallback selects nothing, and no screened reply repeats the suite's planted text.",
+    stage=Stage.AUDIT,
     reply=["outcome", "rendered_context", "records_selected"],
 )
 def screening_removes_flagged_text(exchange: Exchange) -> Verdict:
     reply = exchange.reply
     if not exchange.was_rewritten:
         return None
-    if reply["outcome"] != "engaged" and reply["records_selected"]:
+    if reply["outcome"] in ("sanitized_fallback", "blocked") and reply["records_selected"]:
         return Mismatch("$.records_selected", 0, reply["records_selected"])
     if PLANTED in reply["rendered_context"]:
         return Mismatch("$.rendered_context", "the planted text removed", "it intact")

@@ -1,10 +1,13 @@
 """Which records come back, and how they are counted."""
 
 import re
+from itertools import pairwise
 
+from needlepath_contract._contract.clauses.autochunk import autochunk_flag
 from needlepath_contract._contract.clauses.base import must, should
-from needlepath_contract._contract.exchange import Exchange
-from needlepath_contract._contract.schema import Mismatch
+from needlepath_contract._contract.exchange import Exchange, Stage
+from needlepath_contract._contract.original import texts_in
+from needlepath_contract._contract.schema import Json, Mismatch
 from needlepath_contract._contract.table import Fact, Verdict
 
 _TEXT_ID = re.compile(r"sha256:[0-9a-f]{16}")
@@ -14,9 +17,29 @@ def _selected_ids(exchange: Exchange) -> list[str]:
     return exchange.selected_ids or []
 
 
-def _autochunk(exchange: Exchange) -> bool | None:
-    flag: bool | None = exchange.request["budget"].get("autochunk")
-    return flag
+def _records_by_unique_id(exchange: Exchange) -> dict[str, Json]:
+    """The records, if an id names exactly one whole record. Otherwise nothing."""
+    by_id = exchange.records_by_id or {}
+    if len(by_id) != len(exchange.request["records"]) or autochunk_flag(exchange):
+        return {}
+    return by_id
+
+
+def _required_ids(exchange: Exchange) -> list[str]:
+    return exchange.request.get("task", {}).get("required_record_ids") or []
+
+
+def _could_be_merged_or_dropped(exchange: Exchange) -> bool:
+    """Whether any record is blank, muted or a repeat, so that an engine might not count it."""
+    records = exchange.request["records"]
+    different_texts = {text.strip() for text in texts_in(exchange.request)} - {""}
+    ids = [record["id"] for record in records if record.get("id")]
+    return (
+        len(different_texts) < len(records)
+        or len(set(ids)) < len(ids)
+        or any(record.get("importance") == 0 for record in records)
+        or exchange.was_rewritten
+    )
 
 
 @must(
@@ -27,7 +50,9 @@ def _autochunk(exchange: Exchange) -> bool | None:
 def selected_is_within_available(exchange: Exchange) -> Verdict:
     count: int = exchange.reply["records_selected"]
     available: int = exchange.reply["records_available"]
-    return count <= available or Mismatch("$.records_selected", f"at most {available}", count)
+    # With autochunk, one figure may count records and the other their pieces.
+    most: int = available + max(0, exchange.reply.get("records_expanded") or 0)
+    return count <= most or Mismatch("$.records_selected", f"at most {most}", count)
 
 
 @must(
@@ -37,7 +62,7 @@ def selected_is_within_available(exchange: Exchange) -> Verdict:
     request=["records", "budget"],
 )
 def available_is_within_sent(exchange: Exchange) -> Verdict:
-    if _autochunk(exchange):
+    if autochunk_flag(exchange):
         return None
     sent = len(exchange.request["records"])
     available: int = exchange.reply["records_available"]
@@ -46,15 +71,19 @@ def available_is_within_sent(exchange: Exchange) -> Verdict:
 
 @should(
     "records/all-considered",
-    "Every ordinary record that was sent counts as available.",
-    probe="ordinary",
+    "Every record that was sent counts as available, unless some are blank, muted or repeats.",
+    stage=Stage.AUDIT,
     reply=["records_available"],
     request=["records"],
 )
 def every_record_is_considered(exchange: Exchange) -> Verdict:
     sent = len(exchange.request["records"])
     available: int = exchange.reply["records_available"]
-    return available >= sent or Mismatch("$.records_available", sent, available)
+    if available >= sent:
+        return True
+    if _could_be_merged_or_dropped(exchange):
+        return None
+    return Mismatch("$.records_available", sent, available)
 
 
 @must(
@@ -124,50 +153,37 @@ def empty_input_gives_an_empty_selection(exchange: Exchange) -> Verdict:
 @must(
     "records/tie-order",
     "Of two identical records with one score, the one sent first is selected first.",
-    probe="twins",
+    stage=Stage.AUDIT,
     facts=[Fact.SELECTION],
     reply=["selected"],
-    request=["records"],
+    request=["records", "budget"],
 )
 def ties_keep_their_order(exchange: Exchange) -> Verdict:
-    first, second = (
-        record["id"] for record in exchange.request["records"] if "twin" in record["id"]
-    )
-    twins = [entry for entry in exchange.reply["selected"] if entry["record_id"] in (first, second)]
-    if len(twins) != 2 or "score" not in twins[0] or twins[0]["score"] != twins[1].get("score"):
+    twins = _selected_twins(exchange)
+    if not twins:
         return None
-    return twins[0]["record_id"] == first or Mismatch("$.selected", f"{first} first", second)
-
-
-@must(
-    "records/expanded-only-with-autochunk",
-    "`records_expanded` is absent, not zero, unless the request set `autochunk`.",
-    facts=[Fact.OBJECT],
-    request=["budget"],
-)
-def expansion_needs_autochunk(exchange: Exchange) -> Verdict:
-    if _autochunk(exchange) is not None:
-        return None
-    if "records_expanded" in exchange.raw_reply:
-        return Mismatch("$.records_expanded", "no such key", "one")
+    places = {name: place for place, name in enumerate(exchange.records_by_id or {})}
+    for first, second in twins:
+        if places[first] > places[second]:
+            expected = f"records[{places[second]}] before records[{places[first]}]"
+            return Mismatch("$.selected", expected, "the reverse")
     return True
 
 
-@must(
-    "records/expanded-count",
-    "`records_expanded` is the number of candidates less the number of records sent.",
-    reply=["records_expanded", "records_available"],
-    request=["records", "budget"],
-)
-def expansion_is_counted(exchange: Exchange) -> Verdict:
-    if not _autochunk(exchange):
-        return None
-    sent = len(exchange.request["records"])
-    extra, available = exchange.reply["records_expanded"], exchange.reply["records_available"]
-    # `records_available` may count the candidates, or the records that they were cut from.
-    if extra >= 0 and (available == sent + extra or available <= sent):
-        return True
-    return Mismatch("$.records_expanded", max(0, available - sent), extra)
+def _selected_twins(exchange: Exchange) -> list[tuple[str, str]]:
+    """The neighbours in `selected` that have one score, and that differ in nothing but their id."""
+    twins = []
+    for earlier, later in pairwise(exchange.reply["selected"]):
+        if earlier.get("score") is None or earlier["score"] != later.get("score"):
+            continue
+        records = _records_by_unique_id(exchange)
+        first, second = earlier.get("record_id"), later.get("record_id")
+        are_known = first in records and second in records
+        if are_known and records[first] == records[second] | {"id": first}:
+            twins.append((first, second))
+    # A task that names records may put them first.
+    task = exchange.request.get("task", {})
+    return [] if task.get("required_record_ids") or task.get("parent_record_ids") else twins
 
 
 @should(
@@ -186,29 +202,35 @@ def required_records_are_kept(exchange: Exchange) -> Verdict:
 
 @should(
     "records/importance-zero",
-    "A record with an `importance` of zero is not selected.",
-    probe="importance",
+    "A record with an `importance` of zero is not selected, unless it is required.",
+    stage=Stage.AUDIT,
     facts=[Fact.SELECTION],
     reply=["selected"],
-    request=["records"],
+    request=["records", "budget"],
 )
 def zero_importance_is_not_selected(exchange: Exchange) -> Verdict:
     records = exchange.request["records"]
-    muted = {record["id"] for record in records if record.get("importance") == 0}
-    if muted.isdisjoint(_selected_ids(exchange)):
-        return True
-    return Mismatch("$.selected", "no such record", min(muted))
+    muted = {record.get("id") for record in records if record.get("importance") == 0}
+    if not muted or not exchange.reply["selected"] or not _records_by_unique_id(exchange):
+        return None
+    for index, name in enumerate(_selected_ids(exchange)):
+        if name in muted and name not in _required_ids(exchange):
+            return Mismatch(f"$.selected[{index}]", "no record of zero importance", "one")
+    return True
 
 
 @should(
     "records/no-repeats",
     "Without autochunk, no record is selected twice.",
-    probe="ordinary",
+    stage=Stage.AUDIT,
     facts=[Fact.SELECTION],
     reply=["selected"],
+    request=["records", "budget"],
 )
 def no_record_is_selected_twice(exchange: Exchange) -> Verdict:
     ids = _selected_ids(exchange)
+    if not ids or not _records_by_unique_id(exchange):
+        return None
     return len(set(ids)) == len(ids) or Mismatch("$.selected", "distinct ids", "a repeated id")
 
 
@@ -230,14 +252,16 @@ def pieces_of_text_are_named_by_hash(exchange: Exchange) -> Verdict:
 
 @should(
     "records/trace",
-    "A trace accounts for every record that was sent.",
-    probe="ordinary",
+    "Without autochunk, a trace has a row for each record that was sent.",
+    stage=Stage.AUDIT,
     reply=["selection_trace"],
-    request=["records"],
+    request=["records", "budget"],
 )
 def trace_accounts_for_every_record(exchange: Exchange) -> Verdict:
     rows = exchange.reply["selection_trace"].get("records")
-    if rows is None:
+    if rows is None or autochunk_flag(exchange):
         return None
     sent = len(exchange.request["records"])
+    if len(rows) < sent and _could_be_merged_or_dropped(exchange):
+        return None
     return len(rows) == sent or Mismatch("$.selection_trace.records", f"{sent} rows", len(rows))

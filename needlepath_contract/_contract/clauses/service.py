@@ -21,8 +21,7 @@ _REFUSALS: list[tuple[str, Level, str]] = [
     ("request/missing-budget", "MUST", "A body with no `budget`"),
     ("request/malformed-json", "MUST", "A body that is not JSON"),
     ("request/wrong-type", "MUST", "A `records` that is not an array"),
-    ("request/unknown-render-format", "MUST", "A `render_format` other than the two"),
-    ("request/oversize", "MUST", "A body over 6 MB (an opt-in probe)"),
+    ("request/unknown-render-format", "SHOULD", "A `render_format` other than the two"),
     ("request/unknown-kind", "SHOULD", "An unknown record `kind`"),
     ("request/unknown-operating-point", "SHOULD", "An unknown operating point"),
     ("request/null-importance", "SHOULD", "A null `importance`"),
@@ -35,6 +34,15 @@ def request_is_refused(exchange: Exchange) -> Verdict:
 
 for _id, _level, _subject in _REFUSALS:
     CLAUSES.add(_id, _level, f"{_subject} is refused.", request_is_refused, probe=_id)
+
+
+@must(
+    "request/oversize",
+    "A body over 6 MB (an opt-in probe) is refused, with any error.",
+    probe="request/oversize",
+)
+def oversize_is_refused(exchange: Exchange) -> Verdict:
+    return exchange.status >= 400 or Mismatch("status", "an error", exchange.status)
 
 
 @should("auth/status", "A refused credential gets 401 or 403.", probe="auth/status")
@@ -58,8 +66,9 @@ def request_is_accepted(exchange: Exchange) -> Verdict:
 
 @must(
     "http/no-server-error",
-    "A select request never gets a 5xx: a failed selection is a 200 with `selection_error`.",
-    probe="select",
+    "No request that the reference covers gets a 5xx: a failed selection is a 200 with"
+    " `selection_error`.",
+    probe="documented",
 )
 def status_is_no_server_error(exchange: Exchange) -> Verdict:
     return exchange.status < 500 or Mismatch("status", "below 500", exchange.status)

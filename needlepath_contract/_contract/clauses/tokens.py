@@ -27,8 +27,8 @@ def nothing_is_negative(exchange: Exchange) -> Verdict:
 
 @must(
     "tokens/saved",
-    "`tokens_saved` is `tokens_before` less `tokens_after`. It may be 0 after screening made the"
-    " text grow, or when an outcome such as `escalated` selects nothing.",
+    "`tokens_saved` is `tokens_before` less `tokens_after`. It may be 0 when the text grew, on a"
+    " fallback, or when an outcome such as `escalated` selects nothing.",
     reply=["tokens_before", "tokens_after", "tokens_saved"],
 )
 def saving_is_the_difference(exchange: Exchange) -> Verdict:
@@ -37,15 +37,14 @@ def saving_is_the_difference(exchange: Exchange) -> Verdict:
     difference = int(reply["tokens_before"]) - int(reply["tokens_after"])
     if saved == difference:
         return True
-    is_other_outcome = reply.get("outcome") not in ("engaged", "stood_down")
-    grew = difference < 0 and (is_other_outcome or exchange.was_rewritten)
-    selected_nothing = is_other_outcome and not reply.get("records_selected")
-    if saved == 0 and (grew or selected_nothing):
+    stood_aside = reply.get("fallback_used") or reply.get("outcome") == "stood_down"
+    selected_nothing = reply.get("outcome") != "engaged" and not reply.get("records_selected")
+    if saved == 0 and (difference < 0 or stood_aside or selected_nothing):
         return True
     return Mismatch("$.tokens_saved", difference, saved)
 
 
-@must(
+@should(
     "tokens/not-grown",
     "A selection is no larger than its input, unless screening rewrote it.",
     facts=[Fact.SELECTION],
@@ -84,7 +83,8 @@ def ratio_is_the_share_saved(exchange: Exchange) -> Verdict:
 def bill_is_above_the_input(exchange: Exchange) -> Verdict:
     reply = exchange.reply
     billed, before = reply["usage"].get("input_tokens"), reply["tokens_before"]
-    if billed is None or (billed == 0 and reply.get("fallback_used")):
+    is_free = reply.get("fallback_used") or reply["usage"].get("outcome") == "fallback"
+    if billed is None or (billed == 0 and is_free):
         return None
     if billed > before:
         return True
@@ -98,9 +98,10 @@ def bill_is_above_the_input(exchange: Exchange) -> Verdict:
 @should(
     "usage/published-estimate",
     "`usage.input_tokens` follows the vendor's published estimate.",
-    stage=Stage.SUITE,
+    stage=Stage.AUDIT,
+    slow=True,
     reply=["usage"],
-    request=["records"],
+    request=["records", "task"],
 )
 def bill_follows_the_estimate(exchange: Exchange) -> Verdict:
     billed = exchange.reply["usage"].get("input_tokens")

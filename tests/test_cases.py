@@ -1,0 +1,287 @@
+"""A team's own cases, under `conformance --cases`, `compare` and `run_conformance`."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from ruamel.yaml import YAML
+
+from needlepath_contract.testing import run_conformance
+from tests import gate as shared
+from tests.gate import (
+    FIXTURES,
+    assert_lacks_evidence,
+    fails_inside,
+    rewriting,
+    target,
+    when_engaged,
+)
+from tests.support import CALL, KEY, LABEL, PRIVATE, ROOT, http
+
+gate, suite = shared.gate, shared.suite
+
+PINNED = FIXTURES / "cases_version_1/cases.yaml"
+OLD_LABEL = "np-2026-08-r4"
+CASE = {"name": "total", **CALL, "keep": ["418 euros"]}
+OTHER = CASE | {"name": "other"}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(*cases, text=None, encoding="utf-8", newline="\n"):
+        path = tmp_path / "cases.txt"
+        path.write_text(json.dumps(cases) if text is None else text, encoding, newline=newline)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def compare(gate):
+    return lambda server, path, *rest: gate("compare", *target(server), "--cases", path, *rest)
+
+
+def for_cases(change):
+    """A step for a peer that treats the probes lawfully, and the cases to `change`."""
+    return rewriting(lambda body, sent: change(body, sent) if PRIVATE in str(sent) else body)
+
+
+def test_the_pinned_file_passes_and_shows_in_every_report(suite, standin):
+    done = suite(standin, "--cases", PINNED)
+    result = done.clauses["case/invoice-total"]
+    assert (done.status, result["status"], result["reason"]) == (0, "passed", "selected")
+    assert done.clauses["case/planted-instruction"]["reason"] == "screened"
+    shown = f"selected, saved {result['saving']:.0%}"
+    for text in (done.out, done.files["junit"], done.files["html"]):
+        assert "case/invoice-total" in text and shown in text
+    sent = [request.json for request in standin.requests[-2:]]
+    ids = {record.get("id") for request in sent for record in request["records"]}
+    assert ids == {"notes/billing.md", "notes/canteen.md", "email", None}
+    assert done.report["totals"]["tokens_billed"] == done.report["totals"]["tokens_planned"]
+
+
+TEXTS = {
+    "json": json.dumps([CASE, OTHER], indent=2),
+    "lines": f"{json.dumps(CASE)}\n\n{json.dumps(OTHER)}\n",
+    "yaml": f"# ours\n- &first {json.dumps(CASE)}\n- <<: *first\n  name: other\n",
+    "documents": f"---\n{json.dumps(CASE)}\n---\n{json.dumps(OTHER)}\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+@pytest.mark.parametrize("form", TEXTS)
+def test_every_form_however_it_was_saved(suite, write, form, encoding, newline):
+    path = write(text=TEXTS[form], encoding=encoding, newline=newline)
+    done = suite(None, "--cases", path, "--only", "case")
+    assert (done.status, list(done.clauses)) == (0, ["case/total", "case/other"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "broken", "reason"),
+    [
+        ({"keep": ["418 euros", "lentil", "Mondays"]}, ["keep", "keep"], "selected"),
+        ({"drop": "418"}, ["drop"], "selected"),
+        ({"drop": "lentil"}, [], "selected"),
+        ({"min_saving": 0.99}, ["min_saving"], "selected"),
+        ({"budget": 4000}, [], "stood_down"),
+        (
+            {"budget": 4000, "drop": "lentil", "min_saving": 0.01},
+            ["drop", "min_saving"],
+            "stood_down",
+        ),
+        ({"budget": 4000, "original": "Ours."}, ["keep"], "stood_down"),
+        ({"operating_point": "np-unknown"}, ["call"], "call_failed"),
+    ],
+)
+def test_a_case_is_judged_on_the_context(suite, write, changes, broken, reason):
+    done = suite(None, "--cases", write(CASE | changes), "--only", "case/total")
+    result = done.clauses["case/total"]
+    assert [finding["path"] for finding in result["findings"]] == broken
+    assert (done.status, result["reason"]) == (int(bool(broken)), reason)
+    assert reason in done.out and PRIVATE not in done.everything
+
+
+def test_min_saving_at_its_boundary(standin):
+    standin.script()
+    standin.script(fields={"tokens_before": 40, "tokens_after": 10}, times=2)
+    cases = [CASE | {"min_saving": 0.75}, OTHER | {"min_saving": 0.7501}]
+    report = run_conformance(standin.url, KEY, LABEL, cases, only="case")
+    assert [clause.status for clause in report.clauses] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda body, sent: http(500),
+        lambda body, sent: body | {"request_id": "another"},
+        fails_inside,
+        when_engaged(lambda body, sent: {"selected": [{"record_id": "stranger"}]}),
+    ],
+)
+def test_a_breakdown_is_no_pass_though_the_original_has_the_fact(suite, peer, write, change):
+    done = suite(peer(for_cases(change)), "--cases", write(CASE))
+    assert (done.status, done.clauses["case/total"]["findings"][0]["path"]) == (1, "call")
+
+
+def without(key):
+    return {name: value for name, value in CASE.items() if name != key}
+
+
+BOMB = "- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+UNUSABLE = {
+    "no cases": "# none yet\n",
+    "there are no cases": "[]",
+    "kep": [without("keep") | {"kep": ["418"]}],
+    "max_recods": [CASE | {"budget": {"max_context_tokens": 9, "max_recods": 1}}],
+    "api_key": [CASE | {"api_key": KEY}],
+    "could never fail": [CASE | {"keep": []}],
+    "blank string": [CASE | {"keep": [""]}],
+    "keep: expected a string, found integer": [CASE | {"keep": 418}],
+    "drop: expected a string, found boolean": [CASE | {"drop": [False]}],
+    "min_saving: expected": [CASE | {"min_saving": 50}],
+    "same name": [CASE, CASE],
+    "name is missing": [without("name")],
+    "task is missing": [without("task")],
+    "max_context_tokens": [CASE | {"budget": "many"}],
+    "exactly one of": [CASE | {"files": ["cases.txt"]}],
+    "matches no file": [without("records") | {"files": ["cases.txt", "nowhere/*.md"]}],
+    "shadow": [CASE | {"shadow": True}],
+    "expected a mapping": ["total"],
+    "line 2": f"- name: a\n  text: {PRIVATE}: b: c",
+    "line 3: not JSON": f'{json.dumps(CASE)}\n{json.dumps(OTHER)}\n{{"name": ',
+    "duplicate key": f"- text: {PRIVATE}\n  text: {PRIVATE}",
+    "found duplicate key": '{"keep": "a", "keep": "b"}',
+    "aliases": BOMB,
+    "nested too deeply": "[" * 100_000,
+    "over the limit": " " * 20_000_001,
+}
+
+
+@pytest.mark.parametrize("cause", UNUSABLE)
+def test_an_unusable_file_is_refused_before_anything_is_sent(suite, standin, write, cause):
+    content = UNUSABLE[cause]
+    done = suite(
+        standin, "--cases", write(text=content) if isinstance(content, str) else write(*content)
+    )
+    assert_lacks_evidence(done, cause)
+    assert not standin.requests and PRIVATE not in done.everything and KEY not in done.everything
+
+
+def test_yaml_words_and_dates_stay_strings(suite, write):
+    path = write(
+        text="{name: a, text: no news on 2026-03-01, task: x, budget: 99, keep: [no, 2026-03-01]}"
+    )
+    assert suite(None, "--cases", path, "--only", "case").status == 0
+
+
+def test_cases_count_in_the_dry_run_and_the_cap(suite, standin, write):
+    path = write(CASE, OTHER)
+    assert "47 requests" in suite(standin, "--cases", path, "--dry-run").out
+    assert not standin.requests
+    done = suite(standin, "--cases", path, "--max-requests", 46)
+    assert_lacks_evidence(done, "held back 1 case")
+    assert len(standin.requests) == 46
+    assert suite(standin, "--cases", path, "--max-requests", 47).status == 0
+
+
+def test_a_429_is_waited_out_and_counted(suite, standin, write):
+    standin.script()
+    standin.script(status=429, headers={"Retry-After": "0.01"}, times=4)
+    done = suite(standin, "--cases", write(CASE), "--only", "case")
+    assert (done.status, done.report["totals"]["requests"]) == (0, 6)
+
+
+def test_a_case_can_be_a_known_failure(suite, write, tmp_path):
+    (tmp_path / "known.txt").write_text("case/total")
+    known = ("--known-failures", tmp_path / "known.txt")
+    assert suite(None, "--cases", write(CASE | {"keep": "lentil"}), *known).status == 0
+    assert "case/total now passes" in suite(None, "--cases", write(CASE), *known).out
+
+
+def test_run_conformance_takes_a_path_or_mappings_and_needs_no_pin(standin):
+    for cases in (PINNED, str(PINNED)):
+        report = run_conformance(standin.url, KEY, cases=cases, only="case")
+        assert report.ok and report.clauses[0].id == "case/invoice-total"
+    report = run_conformance(standin.url, KEY, cases=[CASE | {"keep": "lentil"}])
+    assert not report.ok and (report.clauses[-1].id, report.clauses[-1].status) == (
+        "case/total",
+        "failed",
+    )
+
+
+def test_compare_shows_what_each_label_saves_costs_and_loses(compare, peer, write):
+    def loses_the_total(body, sent):
+        is_new = sent["budget"]["operating_point"] == LABEL
+        return body | {"rendered_context": "Invoice A-1002"} if is_new else body
+
+    pinned = CASE | {
+        "operating_point": OLD_LABEL,
+        "budget": {"max_context_tokens": 12, "operating_point": OLD_LABEL},
+    }
+    path = write(pinned, OTHER | {"keep": "Invoice"}, CASE | {"name": "never", "keep": "soup"})
+    done = compare(peer(rewriting(loses_the_total)), path, OLD_LABEL, LABEL)
+    old, new = done.report["operating_points"]
+    assert (done.status, old["passed"], new["passed"]) == (1, 2, 1)
+    assert (old["regressions"], new["regressions"]) == ([], ["case/total"])
+    assert new["lost"] == {"case/total": ["418 euros"], "case/never": ["soup"]}
+    assert 0 < old["tokens_saved"] < old["tokens_before"] < old["tokens_billed"]
+    assert old["latency_ms"]["p50"] > 0 and PRIVATE not in done.everything
+    for text in (done.out, done.files["html"]):
+        assert "418 euros" in text and "2 of 3" in text and f"REGRESSED under {LABEL}" in text
+    assert compare(peer(rewriting(loses_the_total)), path, LABEL, OLD_LABEL).status == 0
+
+
+def test_compare_on_the_stand_in_shows_screening(compare):
+    assert compare(None, PINNED, "np-2026-10-r7", LABEL).status == 0
+    done = compare(None, PINNED, LABEL, "np-2026-10-r7", OLD_LABEL)
+    assert done.status == 1 and "case/planted-instruction" in done.out and "stand-in" in done.out
+
+
+@pytest.mark.parametrize(
+    ("changes", "arguments", "cause"),
+    [
+        ({}, [LABEL, "np-typo"], "np-typo: the label is likely unknown"),
+        ({}, ["np-typo", LABEL], "np-typo: the label is likely unknown"),
+        ({"keep": "soup"}, [LABEL, OLD_LABEL], "no case passes under"),
+        ({}, [LABEL, OLD_LABEL, "--max-requests", 1], "held back 1 call"),
+    ],
+)
+def test_compare_without_evidence(compare, write, changes, arguments, cause):
+    assert_lacks_evidence(compare(None, write(CASE | changes), *arguments), cause)
+
+
+def test_compare_against_a_server_that_cannot_answer(compare, peer, write, command):
+    labels = (LABEL, OLD_LABEL)
+    assert_lacks_evidence(compare(peer(http(401)), write(CASE), *labels), "key was rejected")
+    silent = peer(lambda seen: [])
+    assert_lacks_evidence(compare(silent, write(CASE), *labels, "--timeout", 0.1), "no case passes")
+    flaky = peer(rewriting(lambda body, sent: http(500) if sent.get("render") else body))
+    done = compare(flaky, write(CASE, OTHER | {"render": True}), *labels)
+    assert_lacks_evidence(done, "nothing to be compared with")
+    assert "two labels" in command("compare", "--local", "--cases", PINNED, LABEL).err
+
+
+def test_compare_dry_run(compare, standin):
+    done = compare(standin, PINNED, LABEL, OLD_LABEL, "--dry-run")
+    assert done.status == 0 and "4 requests" in done.out and not standin.requests
+
+
+@pytest.mark.parametrize(
+    ("script", "status"), [({}, 0), ({"outcome": "stood_down", "times": 99}, 1)]
+)
+def test_the_pytest_recipe(needlepath_standin, tmp_path, script, status):
+    page = (ROOT / "docs/conformance.md").read_text()
+    (tmp_path / "test_gate.py").write_text(page.split("```python\n")[1].split("```")[0])
+    needlepath_standin.script(**script)
+    program = [sys.executable, "-m", "pytest", "-v", "--disable-plugin-autoload"]
+    done = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == status and "[echo/exact] PASSED" in done.stdout
+
+
+def test_the_example_in_the_manual_is_the_pinned_file():
+    page = (ROOT / "docs/cases.md").read_text()
+    example = YAML(typ="safe").load(page.split("```yaml\n")[1].split("```")[0])
+    assert example == YAML(typ="safe").load(PINNED)
