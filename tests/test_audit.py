@@ -160,7 +160,7 @@ def test_the_limit_on_what_is_read_whole(check, monkeypatch, indent):
 
 
 ERRORS = {
-    "HTTP 500": GOOD | {"status": 500, "response": {"error": "engine_error"}},
+    "HTTP 500": GOOD | {"status": 500.0, "response": {"error": "engine_error"}},
     "HTTP 503": {"request": REQUEST, "status_code": "503"},
     "an error body": {"error": "engine_error"},
     "no reply": {"request": REQUEST, "response": None},
@@ -282,6 +282,7 @@ DAMAGED = {
         {"text": BODY[:41]}, headers=[{"name": "Content-Length", "value": str(len(BODY))}]
     ),
     "cut short: 0 bytes": archive({"text": "", "size": 9}),
+    "broken JSON": archive({"text": BODY[:40]}),
     "its comment": archive({"text": BODY[:40], "comment": "Truncated"}),
     "left compressed": archive({"text": PACKED.decode("utf-8", "replace")}),
     "is binary": archive(in_base64(PACKED[:50])),
@@ -289,9 +290,16 @@ DAMAGED = {
     "separate _file": archive({"size": 9, "_file": "a1.json"}),
     "not recorded": archive({"size": -1}),
     "request body is kept": archive(post_data={"text": "", "_file": "a2.json"}),
-    "request body is not JSON": archive(post_data={"text": '{"records": ['}),
+    "request body is not JSON": archive(post_data={"text": "records"}),
+    "request body was not": archive(post_data={}).replace('"postData": {}', '"bodySize": 9'),
     "no status": archive(status=None),
 }
+
+
+@pytest.mark.parametrize("status", [0, -1, 500])
+def test_a_failed_har_call_needs_no_body(check, status):
+    done = check(archive({}, status=status))
+    assert (done.status, done.report["totals"]["errors"]) == (0, 1)
 
 
 @pytest.mark.parametrize("name", READABLE)
@@ -307,7 +315,7 @@ def test_a_damaged_har_entry_is_named_and_not_blamed_on_the_server(check, cause)
     assert "entry 2" in done.err and having(done, "failed") == set()
 
 
-@pytest.mark.parametrize("page", ["<html>Sign in</html>", ""])
+@pytest.mark.parametrize("page", ["<html>Sign in</html>", "", BODY[:40]])
 def test_a_whole_har_body_that_is_not_json_is_the_servers_fault(check, page):
     done = check(archive({"text": page, "size": len(page)}))
     assert (done.status, having(done, "failed")) == (1, {"body/json-object"})

@@ -70,7 +70,7 @@ TEXTS = {
 
 
 @pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")]
 )
 @pytest.mark.parametrize("form", TEXTS)
 def test_every_form_however_it_was_saved(suite, write, form, encoding, newline):
@@ -261,6 +261,8 @@ def test_compare_against_a_server_that_cannot_answer(compare, peer, write, comma
     flaky = peer(rewriting(lambda body, sent: http(500) if sent.get("render") else body))
     done = compare(flaky, write(CASE, OTHER | {"render": True}), *labels)
     assert_lacks_evidence(done, "nothing to be compared with")
+    done = command("compare", "--local", "--cases", PINNED, LABEL, KEY, "--dry-run")
+    assert done.status == 2 and KEY not in done.out + done.err
     assert "two labels" in command("compare", "--local", "--cases", PINNED, LABEL).err
 
 

@@ -131,7 +131,15 @@ def in_entries(**fields):
     return when_engaged(lambda body, _: {"selected": [each | fields for each in body["selected"]]})
 
 
+def makes_a_table(body, request):
+    if request.get("render_format") != "hybrid":
+        return body
+    table = "invoice total paid\nA-1002 418 false"
+    return in_entries(excerpt=table)(body, request) | {"rendered_context": table}
+
+
 LAWFUL = {
+    "a table under hybrid": makes_a_table,
     "only required fields": bare,
     "own token counts": counts_its_own_way,
     "escalation saves all": escalates_with_full_saving,
@@ -295,12 +303,12 @@ def test_a_refused_probe_shows_the_servers_message(suite, peer):
 )
 def test_a_probe_that_times_out_is_a_finding(suite, peer, mark, status, clause):
     server = peer(lambda seen: [] if mark in seen.body else rewriting()(seen))
-    done = suite(server, "--timeout", 1.5)
+    done = suite(server, "--timeout", 3)
     assert done.status == status and "timeout" in done.clauses[clause]["findings"][0]["actual"]
     assert done.clauses["auth/cookie"]["status"] == "passed"
     junit = ElementTree.fromstring(done.files["junit"])
-    assert float(junit.find(f".//*[@name='{clause}']").get("time")) >= 1.4
-    assert float(junit.find("testsuite").get("time")) >= 1.4
+    assert float(junit.find(f".//*[@name='{clause}']").get("time")) >= 2.9
+    assert float(junit.find("testsuite").get("time")) >= 2.9
 
 
 def test_a_server_that_never_answers(suite, peer):
@@ -370,6 +378,7 @@ def test_dry_run_max_requests_and_only(suite, standin):
 def test_the_operating_point_option_wins_over_the_environment(suite, standin, monkeypatch):
     done = suite(standin, "--operating-point", "np-2026-07-r1")
     assert done.report["policy_versions"] == ["np-2026-07-r1"]
+    assert_lacks_evidence(suite(standin, "--operating-point", KEY), "is an API key")
     monkeypatch.delenv("NEEDLEPATH_OPERATING_POINT")
     assert "default ran" in suite(standin).out
     assert_lacks_evidence(suite(standin, "--fault", "echo/exact"), "--fault needs --local")

@@ -7,7 +7,9 @@ import attrs
 from needlepath_contract._cli import output, target
 from needlepath_contract._conformance.case_files import load_cases
 from needlepath_contract._conformance.comparison import compare
+from needlepath_contract._conformance.plan import refuse_key_as_label
 from needlepath_contract._conformance.report import Comparison
+from needlepath_contract._http.target import environment
 from needlepath_contract.errors import UnusableInputError
 
 _STANDIN_NOTE = (
@@ -21,6 +23,8 @@ def run(args: Namespace) -> int:
         raise UnusableInputError(
             "compare needs two labels or more: the one in use, then the others"
         )
+    for label in labels:
+        refuse_key_as_label(label, environment("api_key"))
     if args.dry_run:
         cases = load_cases(args.cases)
         requests = [(f"{label} {case.id}", case.tokens) for label in labels for case in cases]

@@ -51,18 +51,20 @@ def read_call(entry: Any) -> Call | Skip | Damage:
 
 def _is_a_clients_line(entry: Json) -> bool:
     """A team's own pairs may have a `version` too, and a later one of ours may have other keys."""
-    if type(entry.get("version")) is not int:
+    version = small_number(entry.get("version"))
+    if version is None:
         return False
-    is_later = entry["version"] > RECORDING_VERSION
+    is_later = version > RECORDING_VERSION
     is_no_pair = "response" not in entry and _REPLY_KEYS.isdisjoint(entry)
     return "attempts" in entry or "shadow" in entry or (is_later and is_no_pair)
 
 
 def _read_clients_line(entry: Json) -> Call | Damage:
-    if entry["version"] != RECORDING_VERSION:
+    version = small_number(entry["version"])
+    if version != RECORDING_VERSION:
         return Damage(
-            f"recording version {str(entry['version'])[:20]}, and this release reads version"
-            f" {RECORDING_VERSION}: upgrade needlepath-contract"
+            f"recording version {version}, and this release reads version {RECORDING_VERSION}:"
+            " upgrade needlepath-contract"
         )
     return Call(
         status=_status(entry),
@@ -87,11 +89,17 @@ def _is_an_error_body(reply: Json) -> bool:
     return not _ERROR_KEYS.isdisjoint(reply) and _REPLY_KEYS.isdisjoint(reply)
 
 
+def small_number(value: Any) -> int | None:
+    """A status or a version. Tools that export tables write 200 as 200.0 or "200"."""
+    if type(value) is str and len(value) <= 3 and value.isdecimal():
+        return int(value)
+    if type(value) in (int, float) and 0 <= value < 1000 and value == int(value):
+        return int(value)
+    return None
+
+
 def _status(entry: Json) -> int | None:
-    status = entry.get("status", entry.get("status_code"))
-    if type(status) is str and len(status) == 3 and status.isdecimal():
-        status = int(status)
-    return status if type(status) is int and 0 <= status < 1000 else None
+    return small_number(entry.get("status", entry.get("status_code")))
 
 
 def _request(entry: Json) -> Json | None:

@@ -16,7 +16,7 @@ _START_OF_JSON_LINES = re.compile(r'\s*\{\s*".*\}\s*\n\s*\{')
 def parse_cases(origin: str, text: str) -> list[Any]:
     """The entries of a file. Each of its documents or lines is one entry, or a list of them."""
     try:
-        documents = _documents(origin, text)
+        documents = _documents(origin, text.replace("\r", "\n"))
     except (RecursionError, _ExpandsTooFarError):
         problem = f"nested too deeply, or over {MAX_VALUES:,} values with its aliases written out"
         raise UnusableInputError(f"{origin}: {problem}") from None

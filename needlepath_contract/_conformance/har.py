@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from needlepath_contract._conformance.calls import Call, Skip
+from needlepath_contract._conformance.calls import Call, Skip, small_number
 from needlepath_contract._conformance.recordings import Damage
 from needlepath_contract._contract.parsing import Unparsed, parse
 from needlepath_contract._contract.schema import Json, route
@@ -31,26 +31,29 @@ def entries_of(value: Any) -> list[Any] | None:
 
 def read_call(entry: Any) -> Call | Skip | Damage:
     request, response = _part(entry, "request"), _part(entry, "response")
-    method, url, status = request.get("method"), request.get("url"), response.get("status")
+    method, url = request.get("method"), request.get("url")
     if not isinstance(method, str) or not isinstance(url, str):
         return Damage("a HAR entry with no method or URL")
     if not _is_select(method, url):
         return Skip("other routes")
-    if type(status) is not int or status >= 1000:
+    # Recorders give a call that got no reply the status 0 or -1.
+    status = 0 if response.get("status") == -1 else small_number(response.get("status"))
+    if status is None:
         return Damage("a HAR entry with no status")
 
     post_data = _part(request, "postData")
     sent = _read_body(post_data, request, request.get("bodySize"))
     content = _part(response, "content")
     reply = _read_body(content, response, content.get("size"))
-    if not 200 <= status < 300:  # An error needs no body, and an aborted call has the status 0.
-        return _call(entry, status if status > 0 else None, reply, sent)
+    if not 200 <= status < 300:  # An error needs no body.
+        return _call(entry, status or None, reply, sent)
 
     if isinstance(reply, Damage):
         return Damage(f"the response body {reply.cause}")
     if isinstance(sent, Unparsed):
         sent = Damage("is not JSON, though the server took it")
-    if isinstance(sent, Damage) and post_data:  # With none at all, the reply is checked alone.
+    had_a_body = post_data or request.get("bodySize") not in (None, -1, 0)
+    if isinstance(sent, Damage) and had_a_body:  # With no trace of one, the reply stands alone.
         return Damage(f"the request body {sent.cause}")
     return _call(entry, status, reply, sent)
 
@@ -120,13 +123,16 @@ def _from_base64(text: str) -> bytes | None:
 def _sign_of_damage(data: bytes, content: Json, message: Json, stated_size: Any) -> Damage | None:
     if _BINARY.search(data.decode("utf-8", "replace")):
         return Damage("is binary: it was left compressed (as with gzip or br), or garbled")
-    for size in (stated_size, message.get("bodySize"), _content_length(message)):
+    sizes = (stated_size, message.get("bodySize"), _content_length(message))
+    for size in sizes:
         if type(size) is int and size > len(data):
             return Damage(f"was cut short: {len(data):,} bytes of a stated size of {size:,}")
     if not data and stated_size != 0:
         return Damage("was not recorded")
     if "truncat" in str(content.get("comment")).lower():
         return Damage("was cut short, as its comment says")
+    if data.lstrip().startswith(b"{") and len(data) not in sizes:
+        return Damage("is broken JSON, and no stated size shows that it came so")
     return None
 
 

@@ -10,7 +10,9 @@ from needlepath_contract._conformance.options import Options
 from needlepath_contract._conformance.probes import Probe, all_probes
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Stage
+from needlepath_contract._contract.redaction import holds_key
 from needlepath_contract._contract.schema import has_route
+from needlepath_contract.errors import ConfigurationError
 
 
 @attrs.frozen(kw_only=True)
@@ -31,6 +33,12 @@ class Plan:
 
     def new_builder(self) -> ReportBuilder:
         return ReportBuilder(CLAUSES, Stage.SUITE, self.options, self.all_case_ids)
+
+
+def refuse_key_as_label(label: str, api_key: str) -> None:
+    """A label is shown in reports."""
+    if holds_key(label, api_key):
+        raise ConfigurationError("the operating point is an API key: pass a label instead")
 
 
 def make_plan(

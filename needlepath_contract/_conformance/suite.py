@@ -12,7 +12,7 @@ from needlepath_contract._conformance.cases import CaseRunner, unsent_result
 from needlepath_contract._conformance.curl import curl
 from needlepath_contract._conformance.evidence import Evidence, tally
 from needlepath_contract._conformance.pacing import Pacer
-from needlepath_contract._conformance.plan import Plan
+from needlepath_contract._conformance.plan import Plan, refuse_key_as_label
 from needlepath_contract._conformance.prober import Answer, Prober
 from needlepath_contract._conformance.probes import DOCUMENTED, Probe
 from needlepath_contract._conformance.report import Report
@@ -45,6 +45,7 @@ class Run:
         max_requests: int | None,
         progress: Progress = lambda done, total, name: None,
     ) -> None:
+        refuse_key_as_label(plan.label or "", target.key)
         self._plan = plan
         self._target = target
         self._timeout = timeout

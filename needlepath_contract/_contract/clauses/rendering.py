@@ -61,14 +61,18 @@ def _never_sent(path: str) -> Mismatch:
 
 def _draws_on_the_probe(exchange: Exchange) -> Verdict:
     """The suite knows its own records, so it can judge a selection or excerpt of any length."""
-    source = Source("\n".join(texts_in(exchange.request)))
+    sent = "\n".join(texts_in(exchange.request))
+    source = Source(sent)
+    # A table made from JSON may keep no two words together.
+    words_of_json = set(terms(sent)) if '":' in sent else set()
     texts = {"$.rendered_context": exchange.reply["rendered_context"]}
     for index, excerpt in enumerate(excerpts_of(exchange)):
         if not is_blank(excerpt):
             texts[f"$.selected[{index}].excerpt"] = excerpt
 
     for path, text in texts.items():
-        if not _has_a_phrase_from(source, without_markers(unescape(text))):
+        plain = without_markers(unescape(text))
+        if not _has_a_phrase_from(source, plain) and not mostly_in(words_of_json, terms(plain)):
             return _never_sent(path)
     return True
 
