@@ -18,6 +18,7 @@ import httpx
 from needlepath_contract import Trimmer, estimate_tokens
 from needlepath_contract.testing import StandIn
 from tests.bench.inputs import prose
+from tests.bench.tables import print_heading, print_row
 from tests.histories import chat_call, user
 from tests.integrations.scripts import Call
 
@@ -279,15 +280,6 @@ def cached_call(size):
         return statistics.median(ratios), len(server.requests) - requests_before
 
 
-def print_row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def print_heading(*cells):
-    print_row(*cells)
-    print_row(*["---"] * len(cells))
-
-
 def thousands(tokens):
     return f"{tokens / 1000:,.0f}k"
 
@@ -323,14 +315,9 @@ def print_tables():
                 f"{ours.facts}{'' if ours.facts == TURNS else ', missed'} / {theirs.facts}",
             )
 
-    print()
     print_heading("200 cached results", "Requests", "Time, over `json.dumps`", "At most")
     for size in (2_000, 4_000, 12_000):
         ratio, requests = cached_call(size)
         goal = "5" if ratio < 5 and not requests else "5, missed"
         print_row(f"{size:,} characters each", str(requests), f"{ratio:.1f}", goal)
     print("\nThese figures come from the stand-in. The quality of answers was not measured.")
-
-
-if __name__ == "__main__":
-    print_tables()
