@@ -34,7 +34,7 @@ class Unsendable(NamedTuple):
 
 
 def to_json_value(value: Any, depth: int = 0) -> Any:
-    """A copy of `value` in JSON's own types. Strings are shared, and not copied."""
+    """`value` in JSON's own types. Each dict is a copy, so that it can be added to."""
     if depth > MAX_DEPTH:
         raise InvalidRequestError(f"the request is nested over {MAX_DEPTH} deep, or holds itself")
     if type(value) is dict:
@@ -45,22 +45,27 @@ def to_json_value(value: Any, depth: int = 0) -> Any:
         return [
             item if type(item) in _SCALARS else to_json_value(item, depth + 1) for item in value
         ]
-    if type(value) in _SCALARS:
+    if type(value) in _SCALARS or (type(value) is float and math.isfinite(value)):
         return value
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else Unsendable(str(float(value)))
     return _convert_unusual(value, depth)
 
 
 def _convert_fields(fields: Json, depth: int) -> Json:
     """Convert the values of a dict that is ours to change."""
-    if _SCALARS.issuperset(map(type, fields.values())):
-        return fields
-    for name, value in list(fields.items()):
-        if isinstance(value, Unset):
-            del fields[name]
-        elif type(value) not in _SCALARS:
+    unset = []
+    for name, value in fields.items():
+        # A request can have 10,000 records, so their usual values are passed without a call.
+        kind = type(value)
+        if kind in _SCALARS or (kind is float and math.isfinite(value)):
+            continue
+        if kind is list and _SCALARS.issuperset(map(type, value)):
+            continue
+        if kind is Unset:
+            unset.append(name)
+        else:
             fields[name] = to_json_value(value, depth + 1)
+    for name in unset:
+        del fields[name]
     return fields
 
 
@@ -73,7 +78,7 @@ def _convert_model(model: Model, depth: int) -> Any:
 
 
 def _convert_unusual(value: Any, depth: int) -> Any:
-    """Other models and mappings, enums, and the strings and numbers of libraries such as NumPy."""
+    """Other models and mappings, enums, floats, and the strings and numbers of NumPy."""
     if hasattr(value, "additional_properties"):
         return _convert_model(value, depth)
     if isinstance(value, Mapping):
@@ -85,7 +90,7 @@ def _convert_unusual(value: Any, depth: int) -> Any:
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, numbers.Real):
-        return to_json_value(float(value), depth)
+        return float(value) if math.isfinite(value) else Unsendable(str(float(value)))
     return Unsendable(type(value).__name__)
 
 
