@@ -177,3 +177,36 @@ def test_the_excerpts_agree_with_the_context_in_every_state(records, budget, det
             record = records[excerpt.index]
             assert excerpt.record_id == record.get("id")
             assert all(word in record["text"] + MARKER for word in words(excerpt.text))
+
+
+@pytest.mark.parametrize(
+    "changes", [{"records_selected": 2}, {"outcome": "sanitized_fallback", "fallback_used": True}]
+)
+def test_a_list_that_is_known_to_be_incomplete_is_not_used(changes):
+    rendered = "Invoice A-1002\nNight trains"
+    found = excerpts(with_ids("a", "b", "c"), [entry("a", "Invoice A-1002")], rendered, **changes)
+    assert found == [(None, None, rendered)]
+
+
+def test_an_id_of_its_own_ties_even_a_re_encoded_excerpt():
+    assert excerpts(with_ids("a", "b", "c"), [entry("b", "1|2")]) == [(1, "b", "1|2")]
+
+
+@pytest.mark.parametrize(
+    ("ids", "expected"), [(("a", None, "c"), (2, "c")), (("c", None, "c"), (None, None))]
+)
+def test_an_entry_with_no_excerpt_needs_an_id_that_only_one_record_has(ids, expected):
+    assert excerpts(with_ids(*ids), [{"record_id": "c"}], GLACIERS) == [(*expected, GLACIERS)]
+
+
+def test_a_long_title_may_head_an_excerpt_and_an_unknown_one_hides_no_record():
+    records = [{"text": GLACIERS, "title": TRAINS * 9}, {"text": INVOICE}]
+    listed = [entry("x", "Glaciers grind", title="shortened")]
+    assert excerpts(records, listed, f"{TRAINS * 9}\nGlaciers grind") == [
+        (0, None, "Glaciers grind")
+    ]
+
+
+def test_pieces_without_a_number_stay_in_the_order_listed():
+    entries = [entry("c", "valleys"), entry("c", "Glaciers", chunk_index=None)]
+    assert excerpts(with_ids("a", "b", "c"), entries) == [(2, "c", "valleys\nGlaciers")]

@@ -12,6 +12,7 @@ from needlepath_contract import check_response
 from needlepath_contract._contract import phrases
 from needlepath_contract._contract.foreign import is_foreign
 from tests.layouts import (
+    CHINESE,
     ENGLISH,
     LAYOUTS,
     MARKER,
@@ -135,3 +136,81 @@ def test_any_text_can_be_judged(rendered, records):
     assert phrases.unescape(text).count("9") >= 5000
     assert isinstance(is_foreign(text[:1900] + gibberish(5, 9), {"records": records}), bool)
     assert not is_foreign(rendered, {"records": [*records, rendered]})
+
+
+WORDS = gibberish(6, 40).split()
+LEDGER = [{"id": "a", "text": " ".join(WORDS)}]
+
+
+def beside(unknown_words, own):
+    """The caller's phrases and unknown ones on one line, with the unknown ones in the middle."""
+    return f"{own[0]}; {gibberish(7, unknown_words)}; " + "; ".join(own[1:])
+
+
+@pytest.mark.parametrize(
+    ("rendered", "expected"),
+    [
+        # One phrase of the caller's vouches for a preamble only if it is long enough to tell.
+        (beside(30, [" ".join(WORDS[:4])[:25]]), "selected"),
+        (beside(30, [" ".join(WORDS[:4])[:24]]), "foreign_text"),
+        # Single words do if they are a third of the text.
+        (beside(20, WORDS[::4]), "selected"),
+        (beside(21, WORDS[::4]), "foreign_text"),
+        # Numbers say nothing, and nine unknown words could be labels.
+        (beside(9, list("123456")), "selected"),
+        (beside(10, list("123456")), "foreign_text"),
+        # A line needs three words, and a header two keys.
+        (f"{gibberish(7, 30)}\n{WORDS[0]} {WORDS[1]} {WORDS[2]}", "selected"),
+        (f"{gibberish(7, 30)}\n{WORDS[0]} {WORDS[1]}", "foreign_text"),
+    ],
+    ids=range(8),
+)
+def test_how_much_of_the_callers_text_is_enough(rendered, expected):
+    assert reason(rendered, LEDGER) == expected
+
+
+def test_a_long_preamble_is_lawful_while_the_callers_text_outweighs_it():
+    words = gibberish(8, 400).split()
+    lines = [words[start : start + 5] for start in range(0, 400, 10)]
+    own = [" ".join(line).upper() for line in lines]
+    records = [{"text": " ".join(words)}]
+    assert reason("\n".join([gibberish(9, 60), *own[:12]]), records) == "selected"
+    assert reason("\n".join([gibberish(9, 60), *own[:11]]), records) == "foreign_text"
+
+
+def test_long_labels_of_the_callers_own_are_not_foreign():
+    title, tag, prompt = gibberish(10, 20), gibberish(11, 20), gibberish(12, 20)
+    record = {"text": gibberish(13, 200), "title": title, "attributes": {"topics": [tag]}}
+    request = {"records": [record], "task": {"prompt": prompt}}
+    assert not any(is_foreign(f"{label}\n1234", request) for label in (title, tag, prompt))
+
+
+@pytest.mark.parametrize("escaped", [True, False])
+def test_cjk_is_found_in_json_and_across_wide_spaces(escaped):
+    records = [{"text": json.dumps({"body": CHINESE}, ensure_ascii=escaped)}]
+    assert reason("\n".join(CHINESE), records) == "selected"
+    assert reason(CHINESE[1], [{"text": "\u3000".join(CHINESE[1])}]) == "selected"
+
+    rows = [dict(zip(CHINESE[2], gibberish(n, 9).split(), strict=False)) for n in range(3)]
+    records = [{"text": json.dumps(rows, ensure_ascii=escaped)}]
+    assert reason(TABLES["single spaces"](rows), records) == "selected"
+    assert reason(f"{CHINESE[2][0]}\n{gibberish(20, 30)}", records) == "foreign_text"
+
+
+def test_a_record_or_a_line_without_words_vouches_for_nothing():
+    records = [{"text": "--- 1 2 3 ---"}, {"text": "..."}, {"text": "x " * 200}]
+    assert reason(f"{gibberish(14, 20)}\n1 2 3 ", records[1:]) == "foreign_text"
+    assert reason(f"{gibberish(14, 20)}\n1 2 3", [{"text": "0 1 2 3 4"}]) == "foreign_text"
+
+
+def test_a_usual_reply_is_settled_in_the_records_that_it_names(monkeypatch):
+    class Unread(dict):
+        def get(self, *arguments):
+            raise AssertionError("a record that was not selected was read")
+
+    records = records_of(ENGLISH)
+    request = {"records": [*records, Unread()]}
+    assert not is_foreign(LAYOUTS["upper case"](records), request, records)
+    monkeypatch.setattr(phrases, "skeleton", None)  # Nor is a plain layout taken apart.
+    for layout in ("bare", "labelled", "xml"):
+        assert not is_foreign(LAYOUTS[layout](records), request, records)

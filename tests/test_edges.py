@@ -1,0 +1,200 @@
+"""Corners of the contract core: odd messages, a looser spec, and the wording of what goes wrong."""
+
+import tracemalloc
+from types import MappingProxyType
+
+import pytest
+
+import needlepath_contract as np
+from needlepath_contract._contract.choice import choose, tokens_saved_if_live
+from needlepath_contract._contract.encoding import MAX_REQUEST_BYTES, encode
+from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.pruning import MAX_MISMATCHES, prune_invalid
+from needlepath_contract._contract.redaction import hide_key, redact
+from needlepath_contract._contract.schema import Schema, request_schema
+from tests.layouts import SOMEONE_ELSES
+from tests.support import KEY, ORIGINAL, PRIVATE, RECORDS, REQUEST, SELECTED, reply
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"rendered_context": None}, "unreadable"),
+        ({"records_selected": "1"}, "nothing_selected"),
+        ({"tokens_after": "10"}, "no_saving"),
+        ({"tokens_before": ...}, "no_saving"),
+        ({"selection_error": ""}, "selected"),
+        ({"outcome": "blocked", "tokens_after": None}, "screened"),
+        ({"outcome": "blocked", "tokens_before": None}, "screened"),
+    ],
+)
+def test_a_spec_that_allows_anything_does_not_weaken_the_choice(changes, reason):
+    exchange = Exchange.build(Schema({}, "reply", ""), reply(**changes), REQUEST)
+    assert choose(exchange) == reason and not exchange.has_foreign_text
+    assert tokens_saved_if_live(exchange, choose(exchange)) == (20 if reason == "selected" else 0)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"records": [RECORDS[1], RECORDS[0] | {"id": ""}]},
+        {"records": [RECORDS[0] | {"id": "c"}, RECORDS[1] | {"id": None}]},
+        {"task": {"prompt": "x", "required_record_ids": "b"}},
+        {"task": {"prompt": "x", "required_record_ids": [["b"]]}},
+        {"budget": "twelve", "novel": 1},
+    ],
+)
+def test_a_request_made_elsewhere_is_used_as_far_as_it_can_be(changes):
+    selection = np.check_response(MappingProxyType(reply()), REQUEST | changes)
+    assert (selection.context, selection.warnings) == (SELECTED, [])
+
+
+def test_a_request_without_its_context_leaves_the_original_to_judge_by():
+    theirs = reply(rendered_context=SOMEONE_ELSES["fifteen words"])
+    assert np.check_response(theirs, {"request_id": "r-1"}).applied
+    assert not np.check_response(theirs, {"request_id": "r-1"}, original=ORIGINAL).applied
+
+
+@pytest.mark.parametrize(
+    ("body", "found"),
+    [(b"", "an empty body"), (b"{", "a body that is not JSON"), (b"[]", "array")],
+)
+def test_a_body_that_is_no_object_is_described(body, found):
+    with pytest.raises(np.ContractError) as caught:
+        np.check_response(body)
+    assert [violation.found for violation in caught.value.violations] == [found]
+
+
+@pytest.mark.parametrize(
+    ("echo", "found"),
+    [
+        ("r-2", '"r-2", which differs at character 3'),
+        ("r-12", '"r-12", which differs at character 4'),
+        (PRIVATE, "<17 characters>, which differs at character 1"),
+    ],
+)
+def test_a_wrong_echo_is_shown_unless_it_is_record_text(echo, found):
+    with pytest.raises(np.ContractError) as caught:
+        np.check_response(reply(request_id=echo), REQUEST)
+    assert caught.value.violations[0].found == found
+
+
+def test_a_known_outcome_is_its_constant():
+    assert np.check_response(reply()).outcome is np.Outcome.ENGAGED
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("rerouted", True),
+        ("np-2026-11-r9", True),
+        ("Zeta-44", True),
+        ("Zeta-447", False),
+        (KEY[8:16], False),
+        ("np_live_", False),
+        ("two words", False),
+        ("x1" * 33, False),
+    ],
+)
+def test_which_strings_of_a_server_are_shown(text, shown):
+    assert (redact(text, KEY, [f"rerouted {PRIVATE}"]) == text) == shown
+
+
+def test_a_short_key_is_hidden_only_as_a_whole_string():
+    hidden = "$NEEDLEPATH_API_KEY"
+    assert [hide_key(text, "1234567") for text in ("1234567", "x1234567")] == [hidden, "x1234567"]
+    assert (hide_key("x12345678", "12345678"), hide_key("", "")) == (f"x{hidden}", "")
+
+
+def test_pruning_keeps_what_a_model_can_hold():
+    selection = np.check_response(
+        reply(
+            selected=[{"record_id": "a", "score": "high", "kind": "x"}],
+            safety={"evidence_terms": {PRIVATE: 5, "fine": ["x"]}, "coverage_score": 1},
+            selection_trace={"records": [{"input_index": 1.5}, "row"]},
+        )
+    )
+    kept = selection.response.to_dict()
+    assert kept["selected"] == [{"record_id": "a", "kind": "x"}] and kept["selection_trace"] == {}
+    assert kept["safety"] == {"evidence_terms": {"fine": ["x"]}, "coverage_score": 1}
+    assert {warning.path for warning in selection.warnings} == {
+        "$.selected[0].score",
+        "$.safety.evidence_terms.*",
+        "$.selection_trace.records[0].input_index",
+        "$.selection_trace.records[1]",
+    }
+
+
+def test_an_entry_without_its_required_field_takes_the_list_with_it():
+    selection = np.check_response(reply(selected=[{"record_id": "a"}, {"score": 1}]), original="")
+    assert "selected" not in selection.response.to_dict()
+    assert [(w.path, w.expected) for w in selection.warnings] == [
+        ("$.selected[1].record_id", "string")
+    ]
+
+
+@pytest.mark.parametrize("item", [5, {}, {"record_id": "a", "score": "high"}])
+def test_the_warnings_of_one_field_are_bounded(item):
+    selection = np.check_response(reply(selected=[item] * 500, records_selected=500, usage=5))
+    paths = [warning.path for warning in selection.warnings]
+    assert sum(path.startswith("$.selected[") for path in paths) == MAX_MISMATCHES
+    assert "$.usage" in paths
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "expected"),
+    [
+        ({"type": ["object"], "minProperties": 2}, {"a": 1}, "minProperties 2"),
+        ({"type": ["array"], "items": {"type": ["integer"]}, "minItems": 2}, [1], "minItems 2"),
+        ({"type": ["array"], "maxItems": 0}, [1], "maxItems 0"),
+        ({"type": ["number"], "minimum": 5}, 1, "minimum 5"),
+        ({"minimum": 5}, 1, "minimum 5"),
+        (
+            {
+                "anyOf": [
+                    {"properties": {"a": {}}, "required": ["a"]},
+                    {"properties": {"b": {"maximum": 0}}},
+                ]
+            },
+            {"b": 1},
+            "maximum 0",
+        ),
+    ],
+)
+def test_a_value_of_the_right_type_is_reported_and_kept(field, value, expected):
+    kept, mismatches = prune_invalid(
+        Schema({"properties": {"f": field}}, "reply", ""), {"f": value}
+    )
+    assert kept == {"f": value} and [found.expected for found in mismatches["f"]] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({PRIVATE: 2**64}, r"^records\[0\].attributes.\*: "),
+        ({"k" * 41: 2**64}, r"^records\[0\].attributes.\*: "),
+        ({"k" * 40: 2**64}, r"^records\[0\].attributes.k{40}: "),
+        ({"\ud800": 1}, "keys that are valid strings"),
+    ],
+    ids=range(4),
+)
+def test_an_error_names_a_key_only_if_it_looks_like_a_name(attributes, message):
+    body = REQUEST | {"records": [{"text": "a", "attributes": attributes}]}
+    with pytest.raises(np.InvalidRequestError, match=message):
+        encode(body, request_schema(body), MAX_REQUEST_BYTES)
+
+
+@pytest.mark.parametrize("shape", ["text", "records"])
+@pytest.mark.parametrize(("size", "most_bytes"), [(3_000_000, 10_000_000), (9_000_000, 100_000)])
+def test_a_long_text_costs_little_memory_and_an_oversize_one_none(shape, size, most_bytes):
+    body = {"task": REQUEST["task"], "budget": REQUEST["budget"]}
+    body[shape] = "a" * size if shape == "text" else [{"text": ""}, {"text": "a" * size}]
+    tracemalloc.start()
+    try:
+        assert len(encode(body, request_schema(body), MAX_REQUEST_BYTES)) > size
+    except np.RequestTooLargeError:
+        assert size > MAX_REQUEST_BYTES
+    finally:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < most_bytes
