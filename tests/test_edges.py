@@ -1,6 +1,8 @@
 """Corners of the contract core: odd messages, a looser spec, and the wording of what goes wrong."""
 
+import math
 import tracemalloc
+from fractions import Fraction
 from types import MappingProxyType
 
 import pytest
@@ -11,9 +13,11 @@ from needlepath_contract._contract.encoding import MAX_REQUEST_BYTES, encode
 from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.pruning import MAX_MISMATCHES, prune_invalid
 from needlepath_contract._contract.redaction import hide_key, redact
+from needlepath_contract._contract.request import Unsendable, context_fields, to_json_value
 from needlepath_contract._contract.schema import Schema, request_schema
+from needlepath_generated.types import UNSET
 from tests.layouts import SOMEONE_ELSES
-from tests.support import KEY, ORIGINAL, PRIVATE, RECORDS, REQUEST, SELECTED, reply
+from tests.support import CALL, KEY, ORIGINAL, PRIVATE, RECORDS, REQUEST, SELECTED, answer, reply
 
 
 @pytest.mark.parametrize(
@@ -198,3 +202,110 @@ def test_a_long_text_costs_little_memory_and_an_oversize_one_none(shape, size, m
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < most_bytes
+
+
+class Name(str):
+    pass
+
+
+class Count(int):
+    pass
+
+
+class Share(float):
+    pass
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else []
+
+
+def test_values_of_other_libraries_become_plain_json():
+    given = {"a": Name("x"), "b": Count(3), "c": Share(0.5), "d": UNSET, "e": [Fraction(1, 4), 0.5]}
+    converted = to_json_value(given)
+    assert repr(converted) == "{'a': 'x', 'b': 3, 'c': 0.5, 'e': [0.25, 0.5]}" and "d" in given
+    assert to_json_value([Share("nan"), math.inf]) == [Unsendable("nan"), Unsendable("inf")]
+
+
+def test_the_limit_on_nesting_loses_no_text():
+    assert to_json_value(nested(100)) == nested(100)
+    deep = nested(101)
+    records = context_fields([np.Record("a", title=None, attributes={"k": deep}), deep], None)[
+        "records"
+    ]
+    assert records[0] == {"text": "a", "title": None, "attributes": records[1]}
+    assert "nested over 100 deep" in records[1].found
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "said"),
+    [
+        ({"type": ["number", "null"]}, math.inf, ("number or null", "inf")),
+        ({"type": ["string"]}, 1.5, ("string", "number")),
+        ({"enum": ["a"]}, "b", ('one of "a"', "another string")),
+        ({"maximum": 3}, 4, ("maximum 3", 4)),
+        ({"pattern": "^a$"}, "a\n", ('pattern "^a$"', "string")),
+        ({"pattern": "^a$", "maxLength": 0}, "a", ("maxLength 0", "string")),
+        (
+            {"anyOf": [{"properties": {"a": {}}, "type": ["object"]}, {"type": ["null"]}]},
+            5,
+            ("null or object", "integer"),
+        ),
+        (
+            {"properties": {"a": {}}, "anyOf": [{"required": ["a"]}]},
+            {},
+            ("one of the allowed forms", "object"),
+        ),
+        (
+            {"prefixItems": [{"type": ["string"]}], "items": {"type": ["integer"]}, "maxItems": 1},
+            ["a", 1],
+            ("maxItems 1", "array"),
+        ),
+        (False, 1, ("not {}", 1)),
+    ],
+)
+def test_how_a_mismatch_is_worded(field, value, said):
+    _, mismatches = prune_invalid(Schema({"properties": {"f": field}}, "reply", ""), {"f": value})
+    assert [(found.expected, found.found) for found in mismatches["f"]] == [said]
+
+
+@pytest.mark.parametrize(
+    ("changes", "clause"),
+    [
+        ({"gate": "open"}, "fields/optional-types"),
+        ({"gate": {"engaged": "yes"}}, "fields/details"),
+        ({"task_kind": 5}, "fields/details"),
+    ],
+)
+def test_only_a_documented_top_level_field_is_a_must(changes, clause):
+    assert [warning.clause for warning in np.check_response(reply(**changes)).warnings] == [clause]
+
+
+def test_a_huge_number_reaches_no_message_or_metadata():
+    selection = np.check_response(reply(tokens_before=10**4000, usage={"input_tokens": 2**63}))
+    facts = selection.metadata()
+    assert (facts["tokens_before"], facts["tokens_saved"], facts["tokens_billed"]) == (None,) * 3
+    assert selection.warnings[0].expected == "a huge number"
+
+
+def test_the_id_in_metadata_is_the_callers_own_or_else_redacted():
+    odd = "an id with spaces"
+    alone = np.check_response(reply(request_id=odd))
+    assert (alone.request_id, alone.metadata()["request_id"]) == (odd, "<17 characters>")
+    request = REQUEST | {
+        "request_id": odd,
+        "budget": {"max_context_tokens": 12, "operating_point": odd},
+    }
+    facts = np.check_response(reply(request_id=odd, policy_version=odd), request).metadata()
+    assert facts["request_id"] == facts["policy_version"] == odd
+
+
+def test_only_a_server_is_blamed_for_a_clients_own_metric(connect, peer):
+    metrics = {"format_metrics": {"client_latency_ms": 5}}
+    assert connect(peer(answer(**metrics))).select(**CALL).warnings
+    assert not np.check_response(reply(**metrics), REQUEST).warnings
+
+
+def test_a_call_with_both_shapes_has_all_of_its_context_in_its_excerpts(connect, peer):
+    selection = connect(peer()).try_select(**CALL, text="more")
+    assert [excerpt.text for excerpt in selection.excerpts] == [f"{ORIGINAL}\n\nmore"]

@@ -147,7 +147,7 @@ def test_tenants_share_the_circuit_but_routes_do_not(connect, peer, clock):
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_retry_after_holds_back_that_key_and_no_other(connect, peer, clock, status):
+def test_retry_after_holds_back_that_key_and_no_other(connect, peer, clock, caplog, status):
     server = peer(http(status, retry_after=120), answer())
     client = connect(server)
     assert client.try_select(**CALL).status == status
@@ -157,7 +157,7 @@ def test_retry_after_holds_back_that_key_and_no_other(connect, peer, clock, stat
         assert (type(error), error.retry_after) == (np.CircuitOpenError, pytest.approx(1))
     with pytest.raises(np.CircuitOpenError):
         client.report_outcome("sel-1", task_success=True)
-    assert len(server.seen) == 1
+    assert len(server.seen) == lines_about(caplog, "a pause of 120 seconds") == 1
     assert client.with_options(api_key="another-key").select(**CALL).applied
     clock.now += 1.01
     assert client.select(**CALL).applied

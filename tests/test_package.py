@@ -9,7 +9,7 @@ from tests.support import ROOT
 PROGRAM = """
 import asyncio, importlib.resources, sys
 from needlepath_contract import AsyncClient, Client
-call = dict(text="x", task="x", budget=12)
+call = dict(text="x" * 99, task="x", budget=12)
 assert Client("k3y", sys.argv[1], "p").select(**call).applied
 assert asyncio.run(AsyncClient("k3y", sys.argv[1], "p").select(**call)).applied
 for name in ("needlepath_contract", "needlepath_generated"):

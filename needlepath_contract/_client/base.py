@@ -83,8 +83,6 @@ class BaseClient(ABC, Generic[HttpClient, Transport]):
         self._own_parts = [name for name, part in own.items() if part is not None]
         if len(self._own_parts) > 1:
             raise ConfigurationError("pass only one of ssl_context, http_client and transport")
-        if not isinstance(ssl_context, ssl.SSLContext | None):
-            raise ConfigurationError("ssl_context must be an ssl.SSLContext")
         self._owns_connections = True
         self._make_sender(ssl_context, http_client or transport)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import httpx
 
+from needlepath_contract._contract.redaction import holds_key
 from needlepath_contract._version import __version__
 from needlepath_contract.errors import ConfigurationError
 
@@ -138,7 +139,7 @@ def _checked_url(text: str, api_key: str) -> httpx.URL:
     url = _parse(text)
     if url is None or url.scheme not in ("http", "https"):
         raise ConfigurationError("base_url must be a URL such as https://staging.example.com")
-    if url.userinfo or "?" in text or "#" in text or (len(api_key) > 15 and api_key in text):
+    if url.userinfo or "?" in text or "#" in text or holds_key(text, api_key):
         raise ConfigurationError(
             "base_url must have no credentials, query or fragment: remove them"
         )
