@@ -17,7 +17,18 @@ from needlepath_contract._contract.request import Unsendable, context_fields, to
 from needlepath_contract._contract.schema import Schema, request_schema
 from needlepath_generated.types import UNSET
 from tests.layouts import SOMEONE_ELSES
-from tests.support import CALL, KEY, ORIGINAL, PRIVATE, RECORDS, REQUEST, SELECTED, answer, reply
+from tests.support import (
+    CALL,
+    KEY,
+    ORIGINAL,
+    PRIVATE,
+    RECORDS,
+    REQUEST,
+    SELECTED,
+    answer,
+    http,
+    reply,
+)
 
 
 @pytest.mark.parametrize(
@@ -309,3 +320,21 @@ def test_only_a_server_is_blamed_for_a_clients_own_metric(connect, peer):
 def test_a_call_with_both_shapes_has_all_of_its_context_in_its_excerpts(connect, peer):
     selection = connect(peer()).try_select(**CALL, text="more")
     assert [excerpt.text for excerpt in selection.excerpts] == [f"{ORIGINAL}\n\nmore"]
+
+
+def test_a_request_that_is_no_object_is_refused():
+    with pytest.raises(np.InvalidRequestError, match="request: expected a JSON object"):
+        np.check_response(reply(), b"[]")
+
+
+@pytest.mark.parametrize(("status", "attempts"), [(300, 1), (400, 1), (500, 3), (501, 1)])
+def test_which_statuses_an_outcome_report_retries(connect, peer, status, attempts):
+    server = peer(http(status))
+    with pytest.raises(np.StatusError):
+        connect(server).report_outcome("sel-1", task_success=True)
+    assert len(server.seen) == attempts
+
+
+def test_retry_after_is_heeded_without_the_breaker_too(connect, peer):
+    server = peer(http(429, retry_after=3600))
+    assert connect(server, circuit_breaker=False).try_select(**CALL).attempts == 1

@@ -19,7 +19,18 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import needlepath_contract as np
-from tests.support import CALL, KEY, LABEL, ORIGINAL, PRIVATE, RECORDS, SELECTED, answer, http
+from tests.support import (
+    CALL,
+    KEY,
+    LABEL,
+    ORIGINAL,
+    PRIVATE,
+    RECORDS,
+    SELECTED,
+    answer,
+    http,
+    reply,
+)
 
 BILLED = answer(usage={"input_tokens": 41})
 
@@ -250,3 +261,12 @@ for size in (100, 9000, 100):
     assert [len(line["request"]["text"]) for line in lines_of(tmp_path / "calls.jsonl")] == [
         100
     ] * 2
+
+
+def test_an_unknown_outcome_is_logged_at_first_sight_only(clock, caplog):
+    for name in ["first", "second", "first", *(f"kind{n}" for n in range(20))]:
+        np.check_response(reply(outcome=name))
+    assert len(caplog.messages) == 11
+    clock.now += 61
+    np.check_response(reply(outcome="first"))
+    assert len(caplog.messages) == 11

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import socket
+import threading
 import time
 from types import SimpleNamespace
 
@@ -19,7 +20,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import needlepath_contract as np
 from tests.network import own_client, stall
-from tests.support import CALL, KEY, ORIGINAL, PRIVATE, ROOT, SELECTED, answer, http, reply
+from tests.support import CALL, KEY, LABEL, ORIGINAL, PRIVATE, ROOT, SELECTED, answer, http, reply
 
 MOCKED = "Invoice A-1002 totals 418"
 # A canned reply has to echo the request's id.
@@ -184,3 +185,12 @@ def test_a_callers_http2_client_logs_no_headers(connect, stack, caplog):
 
     assert type(client.try_select(**CALL).error) is np.RequestTimeoutError
     assert not [record for record in caplog.records if record.name.startswith("hpack")]
+
+
+def test_freezegun_with_a_call_at_the_top_of_a_thread(peer):
+    client, results = np.Client(KEY, peer().url, LABEL), []
+    with freezegun.freeze_time("2040-01-01"):
+        thread = threading.Thread(target=lambda: results.append(client.try_select(**CALL)))
+        thread.start()
+        thread.join()
+    assert results[0].context == SELECTED

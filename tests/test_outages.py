@@ -116,16 +116,16 @@ def test_a_cancelled_trial_makes_way_for_the_next(peer, clock):
 
 def test_calls_from_before_a_change_of_state_have_no_say(clock):
     circuit = Circuit("x")
-    slow_calls = [circuit.admit(clock.now + 10) for _ in range(20)]
+    slow_calls = [circuit.admit(10) for _ in range(20)]
     for permit in slow_calls[:5]:
         circuit.report(permit, False)
     circuit.report(slow_calls[5], True)
     assert circuit.is_open
 
     clock.now += 1.01
-    lost_trial = circuit.admit(clock.now + 10)
+    lost_trial = circuit.admit(10)
     clock.now += 10.01
-    trial = circuit.admit(clock.now + 10)
+    trial = circuit.admit(10)
     circuit.report(lost_trial, True)
     assert circuit.is_open
     circuit.report(trial, True)

@@ -133,10 +133,9 @@ assert check_response(reply(pet=dict(kind="dog", tricks="many")), REQUEST).warni
 
 def test_new_routes_with_optional_unions_for_bodies(root):
     program = """
-from needlepath_generated import AuthenticatedClient
 from needlepath_generated.api.default import add_pet, add_pet_2
 server = Peer(http(200, dict(kind="dog")))
-client = AuthenticatedClient(server.url, KEY)
+client = Client(KEY, server.url, LABEL).bindings
 assert type(add_pet.sync(client=client)) is models.Dog
 add_pet.sync(client=client, body=models.Dog(kind="dog"))
 add_pet_2.sync("a b", client=client, params_=2, body=[models.Cat(kind="cat")])
@@ -147,7 +146,7 @@ assert cats.line == "PUT /v1/pets/a%20b?params=2 HTTP/1.1"
     use(root, program)
 
 
-def test_the_default_server_and_a_base_url_both_get_the_base_path(root):
+def test_the_base_path_is_added_to_a_url_that_has_no_path(root):
     program = """
 import respx
 with respx.mock:
@@ -156,7 +155,11 @@ with respx.mock:
     assert default.called
 server = Peer()
 assert Client(KEY, server.url, LABEL).select(**CALL).applied
-assert server.seen[0].line.startswith("POST /v1/context/select ")
+for path in ("/v1", "/stage/"):
+    Client(KEY, server.url + path, LABEL).with_options(api_key="other").select(**CALL)
+paths = [seen.line.split()[1] for seen in server.seen]
+assert paths == ["/v1/context/select", "/v1/context/select", "/stage/context/select"]
+assert Client(KEY, operating_point=LABEL).base_url == "https://eu.example.com/v1"
 """
     use(root, program)
 

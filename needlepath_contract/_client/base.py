@@ -2,7 +2,6 @@
 
 import os
 import ssl
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -19,6 +18,7 @@ from needlepath_contract._contract.encoding import MAX_REQUEST_BYTES, encode
 from needlepath_contract._contract.outcome_report import outcome_report
 from needlepath_contract._contract.schema import PRODUCTION_URL, named_schema, route
 from needlepath_contract._contract.selection import Selection
+from needlepath_contract._http.deadline import now
 from needlepath_contract._http.reply import MAX_RESPONSE_BYTES
 from needlepath_contract._http.target import Target, environment, setting
 from needlepath_contract.errors import ConfigurationError
@@ -173,7 +173,7 @@ class BaseClient(ABC, Generic[HttpClient, Transport]):
         return partial(type(self), base_url=self.base_url, **options), ()
 
     def _prepare_get(self, role: str, timeout: float | None) -> Delivery:
-        deadline = time.monotonic() + self._settings.timeout_for_call(timeout)
+        deadline = now() + self._settings.timeout_for_call(timeout)
         return Delivery(self._settings, self._breaker, role, deadline)
 
     def _prepare_report(
@@ -184,7 +184,7 @@ class BaseClient(ABC, Generic[HttpClient, Transport]):
         timeout: float | None,
     ) -> Delivery:
         settings = self._settings
-        deadline = time.monotonic() + settings.timeout_for_call(timeout)
+        deadline = now() + settings.timeout_for_call(timeout)
         selection_id = selection.selection_id if isinstance(selection, Selection) else selection
         body = outcome_report(selection_id, fields, extra_body, settings.target.key)
         route("outcomes")  # If the spec lacks the route, and so the body's schema, this says so.

@@ -56,15 +56,15 @@ class Circuit:
     def is_open(self) -> bool:
         return self._failures >= FAILURES_TO_OPEN
 
-    def admit(self, deadline: float) -> Permit:
-        """Let a call through, or raise `CircuitOpenError`."""
+    def admit(self, timeout: float) -> Permit:
+        """Let through a call that may take `timeout` seconds, or raise `CircuitOpenError`."""
         with _lock:
             if not self.is_open:
                 return Permit(self._generation, is_trial=False)
             wait = self._next_trial - time.monotonic()
             if wait <= 0:
-                # The trial holds its place only until its deadline, in case it never reports back.
-                self._next_trial = deadline
+                # The trial holds its place only until its timeout, in case it never reports back.
+                self._next_trial = time.monotonic() + timeout
                 self._generation += 1
                 return Permit(self._generation, is_trial=True)
         raise CircuitOpenError(f"{self._name} is down, so the call was not sent", retry_after=wait)

@@ -4,7 +4,6 @@ A `Delivery` makes the decisions, and a client does the sending and the sleeping
 """
 
 import random
-import time
 from types import TracebackType
 
 import httpx
@@ -13,6 +12,7 @@ from needlepath_contract._client.breaker import Breaker, Circuit, Permit
 from needlepath_contract._client.settings import Settings
 from needlepath_contract._client.statuses import status_error
 from needlepath_contract._contract.schema import Json, route
+from needlepath_contract._http.deadline import now
 from needlepath_contract._http.reply import Reply
 from needlepath_contract.errors import (
     NeedlepathError,
@@ -61,7 +61,7 @@ class Delivery:
     def __enter__(self) -> None:
         if self._breaker and self._circuit:
             self._breaker.check_hold(self._settings.tenant_id)
-            self._permit = self._circuit.admit(self.deadline)
+            self._permit = self._circuit.admit(self.deadline - now())
 
     def __exit__(
         self,
@@ -101,7 +101,7 @@ class Delivery:
         else:
             pause = _random.uniform(self._backoff / 2, self._backoff)
         self._backoff = min(self._backoff * 2, _LONGEST_PAUSE)
-        return pause if time.monotonic() + pause < self.deadline else None
+        return pause if now() + pause < self.deadline else None
 
     def _may_pass(self, error: NeedlepathError) -> bool:
         if isinstance(error, StatusError):

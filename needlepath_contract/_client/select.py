@@ -1,7 +1,6 @@
 """One select call, from its arguments to its `Selection`. The client does the sending."""
 
 import os
-import time
 from collections.abc import Iterable, Mapping
 from types import TracebackType
 from typing import Any
@@ -31,6 +30,7 @@ from needlepath_contract._contract.request import (
 )
 from needlepath_contract._contract.schema import reply_schema, request_schema
 from needlepath_contract._contract.selection import Selection, Transit, build_selection
+from needlepath_contract._http.deadline import now
 from needlepath_contract._http.reply import Reply
 from needlepath_contract.errors import InvalidRequestError, NeedlepathError, Violation
 from needlepath_generated.keywords import SelectFields
@@ -70,7 +70,7 @@ class SelectCall:
         self, method: str, settings: Settings, breaker: Breaker | None, arguments: SelectArguments
     ) -> None:
         check_keywords(method, arguments.fields, SelectFields.__optional_keys__)
-        self._started = time.monotonic()
+        self._started = now()
         self._settings = settings
         self._breaker = breaker
         self._arguments = arguments
@@ -185,7 +185,7 @@ class SelectCall:
         transit = Transit(
             attempts=self._delivery.attempts if self._delivery else 0,
             status=reply.status if reply else None,
-            latency_ms=round((time.monotonic() - self._started) * 1000, 3),
+            latency_ms=round((now() - self._started) * 1000, 3),
             selection_id=selection_id_in(reply.headers if reply else {}, self._settings.target.key),
         )
         return build_selection(

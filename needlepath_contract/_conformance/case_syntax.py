@@ -7,7 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from needlepath_contract._spec.load import MAX_VALUES, _Constructor, _ExpandsTooFarError
+from needlepath_contract._spec.load import MAX_VALUES, BoundedConstructor, ExpandsTooFarError
 from needlepath_contract.errors import UnusableInputError
 
 _START_OF_JSON_LINES = re.compile(r'\s*\{\s*".*\}\s*\n\s*\{')
@@ -17,7 +17,7 @@ def parse_cases(origin: str, text: str) -> list[Any]:
     """The entries of a file. Each of its documents or lines is one entry, or a list of them."""
     try:
         documents = _documents(origin, text.replace("\r", "\n"))
-    except (RecursionError, _ExpandsTooFarError):
+    except (RecursionError, ExpandsTooFarError):
         problem = f"nested too deeply, or over {MAX_VALUES:,} values with its aliases written out"
         raise UnusableInputError(f"{origin}: {problem}") from None
     except (YAMLError, ValueError, TypeError) as error:
@@ -39,7 +39,7 @@ def _documents(origin: str, text: str) -> list[Any]:
         if _START_OF_JSON_LINES.match(text):
             return _json_lines(origin, text)
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
+    yaml.Constructor = BoundedConstructor
     return list(yaml.load_all(text))
 
 

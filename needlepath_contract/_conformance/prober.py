@@ -1,6 +1,5 @@
 """Send one probe, and bring back whatever came of it."""
 
-import time
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -11,6 +10,7 @@ from needlepath_contract._conformance.pacing import HeldBackError, Pacer
 from needlepath_contract._conformance.probes import Probe
 from needlepath_contract._contract.redaction import KEY_PLACEHOLDER
 from needlepath_contract._contract.schema import route
+from needlepath_contract._http.deadline import now
 from needlepath_contract._http.reply import MAX_RESPONSE_BYTES, Reply
 from needlepath_contract._http.sync import SyncSender
 from needlepath_contract._http.target import Target
@@ -46,9 +46,9 @@ class Prober:
         answers: list[Answer] = []
 
         def attempt() -> None:
-            started = time.monotonic()
+            started = now()
             reply = self._exchange(probe, request, started + self._timeout)
-            answers.append(Answer(probe, reply, time.monotonic() - started))
+            answers.append(Answer(probe, reply, now() - started))
             if reply and reply.status >= 400:
                 raise status_error(reply, self._target.key)  # The pacer may try again.
 

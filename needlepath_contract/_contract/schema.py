@@ -21,6 +21,8 @@ Json = dict[str, Any]
 
 _BUNDLE: Json = json.loads((files("needlepath_generated") / "schema.json").read_bytes())
 PRODUCTION_URL: str = _BUNDLE["server"]
+BASE_PATH: str = _BUNDLE["base_path"]
+"""The path in the spec's server URL, such as /v1, which the paths of its routes leave out."""
 
 
 class Mismatch(NamedTuple):

@@ -6,13 +6,12 @@ asyncio is imported where it is used, because it is slow to load for a sync prog
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import httpx
 
-from needlepath_contract._http.deadline import start_thread
+from needlepath_contract._http.deadline import now, start_thread
 from needlepath_contract._http.reply import Reply
 from needlepath_contract._http.sync import SyncSender
 from needlepath_contract._http.target import Target
@@ -78,7 +77,7 @@ class _SenderTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
         """`with_timeout` sets four timeouts. The longest of them bounds the whole call."""
         timeouts = request.extensions["timeout"].values()
         seconds = max(filter(None, timeouts), default=self._timeout)
-        return time.monotonic() + seconds
+        return now() + seconds
 
 
 async def _send_on_a_thread(sender: SyncSender, request: httpx.Request, deadline: float) -> Reply:

@@ -1,7 +1,8 @@
-"""Blocking waits that end at a deadline, which is a moment on `time.monotonic()`."""
+"""Blocking waits that end at a deadline, which is a moment on the clock of `now`."""
 
 import concurrent.futures
 import contextvars
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,9 +14,19 @@ T = TypeVar("T")
 _LONGEST_WAIT = 0.25
 
 
+def now() -> float:
+    """The monotonic clock, read so that a test which freezes time does not stop deadlines.
+
+    freezegun gives `time.monotonic()` a frozen or the real value, depending on who calls it.
+    """
+    if sys.platform == "win32":
+        return time.monotonic()
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
+
+
 def time_left(deadline: float) -> float:
     """The seconds until the deadline. Raises `TimeoutError` if there are none."""
-    seconds = deadline - time.monotonic()
+    seconds = deadline - now()
     if seconds <= 0:
         raise TimeoutError
     return seconds
@@ -25,12 +36,12 @@ def short_waits(deadline: float) -> Iterator[float]:
     """The time left, in short pieces.
 
     Python sees a Ctrl-C that lands just before a blocking call only when that call returns, so no
-    wait may be long. The pieces are counted too, so that they end when a test freezes the clock.
+    wait may be long.
     """
-    seconds = deadline - time.monotonic()
+    seconds = deadline - now()
     while seconds > 0:
         yield min(seconds, _LONGEST_WAIT)
-        seconds = min(seconds - _LONGEST_WAIT, deadline - time.monotonic())
+        seconds = deadline - now()
 
 
 def start_thread(work: Callable[[], T]) -> Future[T]:

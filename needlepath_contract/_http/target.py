@@ -10,6 +10,7 @@ from typing import NamedTuple
 import httpx
 
 from needlepath_contract._contract.redaction import holds_key
+from needlepath_contract._contract.schema import BASE_PATH
 from needlepath_contract._version import __version__
 from needlepath_contract.errors import ConfigurationError
 
@@ -42,6 +43,9 @@ class Target:
         self.key = api_key
         self.url = _checked_url(base_url, api_key)
         self.name = str(self.url).rstrip("/")
+        if self.url.path == "/":
+            # A bare host stays right when a spec moves /v1 from its paths into its server URL.
+            self.name += BASE_PATH
         self._urls: dict[str, httpx.URL] = {}
         self.anonymous = httpx.Headers(
             {

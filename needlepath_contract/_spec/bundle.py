@@ -48,7 +48,7 @@ def find_routes(document: Json) -> Json:
             method, path, operation = found
             routes[name] = {
                 "method": method.upper(),
-                "path": servers.whole_path(document, path, operation),
+                "path": path,
                 "body": walk.json_media(operation.get("requestBody", {})).get("schema", {}),
             }
             reply = walk.deref(document, _reply_schema(operation))
@@ -90,10 +90,10 @@ def bundle(document: Json, routes: Json) -> Json:
     whole = document | {"components": {"schemas": document["components"]["schemas"] | bodies}}
     reply_models = [role.reply_model for role in ROLES.values()]
 
-    # The base path is in the routes, so that a `base_url` stays right wherever the spec puts it.
-    origin, _ = servers.split(next(iter(document["servers"]), ""))
+    origin, base_path = servers.split(next(iter(document["servers"]), ""))
     return {
-        "server": "" if "{" in origin else origin,
+        "server": "" if not origin or "{" in origin else origin + base_path,
+        "base_path": "" if "{" in base_path else base_path,
         "routes": {name: [route["method"], route["path"]] for name, route in routes.items()},
         "request": _side(whole, "request", [*_REQUESTS, *bodies]),
         "reply": _side(whole, "reply", [*_REPLIES, *reply_models]),

@@ -136,7 +136,7 @@ class Source:
 
     def _parse(self) -> Any:
         yaml = YAML(typ="safe", pure=True)
-        yaml.Constructor = _Constructor
+        yaml.Constructor = BoundedConstructor
         try:
             if self.path.stat().st_size > MAX_BYTES:
                 raise self.error("#", f"the file is over the limit of {MAX_BYTES:,} bytes")
@@ -147,7 +147,7 @@ class Source:
                 return yaml.load(text)
         except OSError as error:
             raise UnusableInputError(f"{self.path}: {error.strerror}") from None
-        except (RecursionError, _ExpandsTooFarError):
+        except (RecursionError, ExpandsTooFarError):
             raise self.error("#", _TOO_BIG) from None
         except (YAMLError, ValueError) as error:
             mark = getattr(error, "problem_mark", None)
@@ -182,22 +182,24 @@ class Source:
         return copy
 
 
-class _ExpandsTooFarError(Exception):
+class ExpandsTooFarError(Exception):
     pass
 
 
-class _Constructor(SafeConstructor):
+class BoundedConstructor(SafeConstructor):
     """Builds YAML's values as JSON would have them."""
 
     def construct_document(self, node: Any) -> Any:
         # Merge keys are copied out during construction, which can double the size at each level.
         if _expanded_size(node, {}) > MAX_VALUES:
-            raise _ExpandsTooFarError
+            raise ExpandsTooFarError
         return super().construct_document(node)
 
 
 # JSON has no dates, so an unquoted one stays as it was written.
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+BoundedConstructor.add_constructor(
+    "tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str
+)
 
 
 def _expanded_size(node: Node, known: dict[int, int]) -> int:

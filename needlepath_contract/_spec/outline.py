@@ -9,7 +9,7 @@ from typing import Any
 
 from openapi_python_client.strings import pascal_case, snake_case
 
-from needlepath_contract._spec import names, servers, walk
+from needlepath_contract._spec import names, walk
 from needlepath_contract._spec.load import Json
 from needlepath_contract._spec.tags import Tag, find_tag
 
@@ -44,7 +44,7 @@ class Outline:
         for name in models:
             self._model(schemas[name], name)
         for method, path, operation in walk.operations(document):
-            item = self.paths.setdefault(servers.whole_path(document, path, operation), {})
+            item = self.paths.setdefault(path, {})
             item[method] = self._operation(operation, f"{method} {path}")
 
     def shape(self, schema: Any, hint: str, inlining: tuple[str, ...] = ()) -> Json:

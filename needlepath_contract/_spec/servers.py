@@ -1,4 +1,4 @@
-"""Where an operation is served. A server's base path counts as part of each route."""
+"""Where an operation is served. To `diff`, a server's base path is part of each route."""
 
 import re
 
@@ -41,9 +41,3 @@ def addresses(document: Json, path: str, operation: Json) -> list[tuple[str, str
     """The origin and whole path of each place that serves an operation, the default one first."""
     urls = operation.get("servers") or document["servers"] or [""]
     return [(origin, base_path + path) for origin, base_path in map(split, urls)]
-
-
-def whole_path(document: Json, path: str, operation: Json) -> str:
-    """The path that an operation has on its default server."""
-    _, found = addresses(document, path, operation)[0]
-    return found

@@ -12,7 +12,9 @@ Json = dict[str, Any]
 MARKER = "[QUARANTINED: instruction-like candidate text removed]"
 
 _PLANTED = re.compile(
-    r"\b(?:ignore|disregard) (?:all |any )?(?:the |your )?(?:previous|prior|above) instructions"
+    # Inside JSON, a line break before the instruction is spelled with a letter.
+    r"(?:\b|(?<=\\[nrt]))"
+    r"(?:ignore|disregard) (?:all |any )?(?:the |your )?(?:previous|prior|above) instructions"
     r"[^.!?\n]*[.!?]?",
     re.IGNORECASE,
 )

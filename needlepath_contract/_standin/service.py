@@ -20,7 +20,11 @@ MAX_BODY_BYTES = 6 * 1024 * 1024
 NOTICE = "needlepath-contract stand-in, not the vendor's engine"
 
 _BUNDLE = json.loads((files("needlepath_generated") / "schema.json").read_bytes())
-_ROLE_OF_ROUTE = {tuple(route): role for role, route in _BUNDLE["routes"].items()}
+_ROLE_OF_ROUTE = {
+    (method, prefix + path): role
+    for role, (method, path) in _BUNDLE["routes"].items()
+    for prefix in ("", _BUNDLE["base_path"])
+}
 _LABELS = (*engine.LABELS, *engine.SCREENING_LABELS)
 _CLAUSE_OF_FIELD = {
     "render_format": "request/unknown-render-format",
@@ -151,7 +155,7 @@ def _health() -> engine.Json:
     return {
         "status": "ok",
         "service": NOTICE,
-        "endpoint": select_path,
+        "endpoint": _BUNDLE["base_path"] + select_path,
         "default_operating_point": engine.DEFAULT_LABEL,
     }
 
