@@ -1,5 +1,6 @@
 """The examples in the README and docs/ run, and say what the product says."""
 
+import datetime
 import json
 import re
 import shlex
@@ -12,6 +13,8 @@ from ruamel.yaml import YAML
 
 from needlepath_contract import Reason
 from tests import clause_page
+from tests.histories import FACT, QUESTION
+from tests.integrations.scripts import FETCH, fetch
 from tests.support import REQUEST, ROOT, reply
 from tests.test_needle import CALL, FAN, turn
 
@@ -34,6 +37,7 @@ def folder(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/fixtures/cases_version_1", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     shutil.copy("openapi/needlepath.yaml", "old.yaml")
+    shutil.copy(next(ROOT.glob("tests/fixtures/recording*1.jsonl")), "calls.jsonl")
     traffic = {"request": REQUEST, "response": reply(region="eu")}
     for name, data in {
         "traffic.jsonl": traffic,
@@ -43,14 +47,32 @@ def folder(tmp_path, monkeypatch):
         Path(name).write_text(json.dumps(data))
 
 
-@pytest.mark.parametrize("code", everywhere("python"), ids=lambda code: code[:40])
-def test_python_examples(code, needlepath_standin):
+EXAMPLE, AGENT_EXAMPLE = blocks("README.md", "python")
+MANUAL = [code for code in everywhere("python") if code not in (EXAMPLE, AGENT_EXAMPLE)]
+
+
+@pytest.mark.parametrize("code", MANUAL, ids=lambda code: code[:40])
+def test_python_examples(code, needlepath_standin, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec(code, names := {})
     for name in (name for name in names if name.startswith("test_")):
         names[name](needlepath_standin)
     assert needlepath_standin.requests or "server" in names or "act" in names
-    if "selection.applied" in code:
-        assert names["selection"].context == "Invoice A-1002 totals 418 euros."
+
+
+def test_the_readmes_example(needlepath_standin, capsys):
+    exec(EXAMPLE, {})
+    assert capsys.readouterr().out.startswith("Invoice A-1002 totals 418 euros.\nTrue selected")
+
+
+def test_the_readmes_agent(needlepath_standin):
+    from tests.integrations.langchain_model import ScriptedModel
+
+    model = ScriptedModel(steps=[FETCH, "Done."])
+    exec(AGENT_EXAMPLE, names := {"model": model, "tools": [fetch]})
+    names["agent"].invoke({"messages": [("user", QUESTION)]})
+    result = model.prompts[-1][-1].content
+    assert FACT in result and "[Trimmed" in result
 
 
 COMMANDS = [
@@ -76,6 +98,26 @@ def test_the_agent_loop():
     assert names["act"](agent, [set_fan], "Cool the attic").status == "finished"
     assert names["act"](agent, [set_fan], "Leave the fan alone").negation
     assert ran == ["attic"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "told"),
+    [
+        (lambda room, speed: {"on": datetime.date(2027, 1, 4)}, {"on": "2027-01-04"}),
+        (lambda room, speed: {(1, 2): "on"}, "{(1, 2): 'on'}"),
+        (lambda room, speed: float("nan"), "nan"),
+        (lambda room, speed: speed / 0, {"error": "ZeroDivisionError: division by zero"}),
+    ],
+)
+def test_the_agent_loop_outlives_its_tools(tool, told):
+    def complete(prompt):
+        prompts.append(prompt)
+        return turn(CALL, type="call" if len(prompts) == 1 else "refuse")
+
+    tool.__name__, tool._needle_tool, prompts = "set_fan", FAN, []
+    exec(blocks("docs/needle.md", "python")[0], names := {})
+    assert names["act"](SimpleNamespace(complete=complete), [tool], "Cool it").status == "refused"
+    assert [json.loads(prompt) for prompt in prompts[1:]] == [[told]]
 
 
 def test_the_spec_loop(command, folder):
@@ -107,5 +149,7 @@ def test_the_clause_page_is_current():
 def test_every_reason_is_documented_and_every_link_leads_somewhere():
     assert all(f"`{reason}`" in (ROOT / "docs/client.md").read_text() for reason in Reason)
     for page in PAGES:
-        for link in re.findall(r"\]\(([\w./]+)", page.read_text("utf-8")):
-            assert (page.parent / link).exists(), link
+        for link, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            text = (page.parent / (link or page.name)).read_text("utf-8")
+            headings = re.findall(r"^#+ (.*)", text, re.M)
+            assert anchor in ["", *(name.lower().replace(" ", "-") for name in headings)], anchor

@@ -102,9 +102,12 @@ def _middle_is_quoted(rendered: str, records: Sequence[Any]) -> bool:
     start = max(0, len(rendered) // 2 - _QUOTED_CHARACTERS)
     matches = _QUOTATION.finditer(rendered, start, start + _QUOTATION_REACH)
     quoted = misquotations = 0
+    last_source = ""
     for match in islice(matches, _MOST_QUOTATIONS):
         quotation = match[0]
-        if _is_in_a_record(quotation, records):
+        source = last_source if quotation in last_source else _text_holding(quotation, records)
+        if source:
+            last_source = source
             quoted += len(quotation)
         else:
             quoted = 0
@@ -114,8 +117,11 @@ def _middle_is_quoted(rendered: str, records: Sequence[Any]) -> bool:
     return quoted >= _QUOTED_CHARACTERS
 
 
-def _is_in_a_record(quotation: str, records: Sequence[Any]) -> bool:
-    return any(quotation in text for text in map(text_of, records) if text)
+def _text_holding(quotation: str, records: Sequence[Any]) -> str | None:
+    for text in map(text_of, records):
+        if text and quotation in text:
+            return text
+    return None
 
 
 def _sample(rendered: str) -> str:

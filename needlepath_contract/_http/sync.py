@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import contextvars
 import functools
 import os
 import queue
@@ -55,7 +56,8 @@ class SyncSender:
             if self._own or self._route.has_nested_tls:
                 # We cannot time these socket operations, but we can stop waiting for them.
                 return wait_for(start_thread(exchange), deadline)
-            return exchange()
+            # In a copy, so that a signal at the wrong moment cannot leave `redacted_logs` on.
+            return contextvars.copy_context().run(exchange)
         except Exception as error:
             if not is_fault(error):
                 raise

@@ -18,7 +18,7 @@ for work in workloads:
     milliseconds = (f"{seconds * 1000:.3g}" for seconds in times)
     print_row(work.name, *milliseconds, with_goal(theirs / ours, work.goal))
 
-groups = [costs.start_up, costs.memory, costs.audit, costs.stand_in]
+groups = [costs.start_up, costs.memory, costs.foreign_text, costs.audit, costs.stand_in]
 groups = [group for group in groups if wanted(group.__name__)]
 if groups:
     print_heading("Cost", "Ratio", "At most")
