@@ -210,3 +210,18 @@ def test_a_long_title_may_head_an_excerpt_and_an_unknown_one_hides_no_record():
 def test_pieces_without_a_number_stay_in_the_order_listed():
     entries = [entry("c", "valleys"), entry("c", "Glaciers", chunk_index=None)]
     assert excerpts(with_ids("a", "b", "c"), entries) == [(2, "c", "valleys\nGlaciers")]
+
+
+def test_the_chunks_under_a_made_up_id_are_tied_to_one_record():
+    records = [{"text": f"{TRAINS} Shared line."}, {"text": f"Shared line. {GLACIERS}"}]
+    entries = [entry("x", "Shared line.", chunk_index=1), entry("x", "Glaciers", chunk_index=2)]
+    assert excerpts(records, entries) == [(1, None, "Shared line.\nGlaciers")]
+
+
+def test_an_excerpt_is_not_found_in_the_middle_of_a_word():
+    records = [{"text": "Gate 41 is shut."}, {"text": "Go to Gate 4 now."}]
+    assert excerpts(records, [entry("x", "Gate 4")]) == [(1, None, "Gate 4")]
+
+
+def test_an_excerpt_that_only_previews_its_record_gives_way_to_the_context():
+    assert excerpts(with_ids("a", "b", "c"), [entry("b", "Night")], TRAINS) == [(1, "b", TRAINS)]

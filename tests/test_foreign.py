@@ -3,6 +3,7 @@
 import json
 import random
 import string
+import uuid
 
 import pytest
 from hypothesis import given
@@ -214,3 +215,36 @@ def test_a_usual_reply_is_settled_in_the_records_that_it_names(monkeypatch):
     monkeypatch.setattr(phrases, "skeleton", None)  # Nor is a plain layout taken apart.
     for layout in ("bare", "labelled", "xml"):
         assert not is_foreign(LAYOUTS[layout](records), request, records)
+
+
+@pytest.mark.parametrize("gap", [" ", "\n"])
+@pytest.mark.parametrize(
+    "names",
+    [gibberish(15, 20).split(), [f"{word} Ltd" for word in WORDS], list(phrases.terms(CHINESE[2]))],
+    ids=["words", "companies", "chinese"],
+)
+def test_a_table_needs_neither_a_header_nor_borders(names, gap):
+    rows = [{"name": name, "city": f"town{n}", "stock": n * 7} for n, name in enumerate(names)]
+    rendered = gap.join(" ".join(map(str, row.values())) for row in rows)
+    assert reason(rendered, [{"text": json.dumps(rows)}]) == "selected"
+
+
+def test_ids_that_the_server_makes_up_are_not_words():
+    rng = random.Random(16)
+    records = [{"text": f"{word} costs {n}"} for n, word in enumerate(WORDS)]
+    lines = [f"[{uuid.UUID(int=rng.getrandbits(128))}] {record['text']}" for record in records]
+    assert reason("\n".join(lines), records) == "selected"
+
+
+@pytest.mark.parametrize("excerpt", ["Gate 4.", "\u56db\u53f7\u95e8\u3002"])
+def test_a_tiny_line_under_many_labels(excerpt):
+    records = [{"text": f"Dogs stay on deck. {excerpt} Bikes are free."}]
+    assert reason(f"### {PREAMBLE}\n{excerpt}\n[1 record omitted]", records) == "selected"
+
+
+def test_a_table_of_someone_elses_numbers_is_foreign():
+    rng = random.Random(17)
+    rows = [[rng.randrange(10**15, 10**16), rng.randrange(10**6, 10**7)] for _ in range(20)]
+    rendered = "\n".join(f"{card},{code}" for card, code in rows)
+    assert reason(rendered, records_of(ENGLISH)) == "foreign_text"
+    assert reason(rendered, [{"text": json.dumps(rows)}]) == "selected"

@@ -199,3 +199,10 @@ def test_pauses_between_retries_are_jittered_and_grow_to_two_seconds(peer, monke
     for pause, longest in zip(pauses, [0.1, 0.2, 0.4, 0.8, 1.6, 2, 2] * 2, strict=True):
         assert longest / 2 <= pause <= longest
     assert pauses[:7] != pauses[7:]
+
+
+def test_503s_that_ask_for_a_pause_do_not_open_the_circuit_for_other_tenants(connect, peer, clock):
+    client = connect(peer(*[http(503, retry_after=120)] * 9, answer()))
+    for tenant in range(9):
+        assert errors(client.with_options(api_key=f"key-{tenant}"), 1) == [np.ServerError]
+    assert client.select(**CALL).applied

@@ -145,6 +145,8 @@ def test_a_screened_reply_never_gives_the_original(connect, peer, changes):
     [
         ({"engine_latency_ms": ...}, CLEANED),
         ({"tokens_before": "30", "fallback_used": None}, CLEANED),
+        ({"reduction_ratio": math.nan, "tokens_before": math.inf}, CLEANED),
+        ({"rendered_context": "\u200b\ufeff", "tokens_after": ...}, NOTICE),
         ({"rendered_context": ...}, NOTICE),
         ({"rendered_context": [CLEANED]}, NOTICE),
     ],
@@ -158,6 +160,14 @@ def test_a_screened_reply_that_breaks_the_contract(connect, peer, caplog, change
     assert (selection.context, type(selection.error)) == (context, np.ContractError)
     assert selection.screened and selection.applied and selection.response is None
     assert "the screened context is used" in caplog.text and "original" not in caplog.text
+
+
+def test_a_screened_reply_with_a_number_too_long_to_read(connect, peer):
+    def step(seen):
+        body = json.dumps(seen.reply(outcome="blocked", serial=777))
+        return http(200, body.replace(": 777}", f": {'7' * 5000}}}").encode())
+
+    assert connect(peer(step)).try_select(**CALL).context == SELECTED
 
 
 def test_a_refusal_that_says_blocked_is_screened_too(connect, peer):

@@ -113,6 +113,8 @@ class Delivery:
 
 def _shows_service_is_up(error: BaseException | None) -> bool | None:
     """Any answer but a 5xx shows that it is. A cancellation, or a caller's bug, shows nothing."""
+    if isinstance(error, ServerError) and error.retry_after:
+        return None  # The hold on this key deals with it, and other keys may be fine.
     if isinstance(error, RequestTimeoutError | TransportError | ServerError):
         return False
     return True if error is None or isinstance(error, NeedlepathError) else None

@@ -17,7 +17,7 @@ from needlepath_contract._contract.encoding import encode
 from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.original import default_original
 from needlepath_contract._contract.outcome_report import selection_id_in
-from needlepath_contract._contract.parsing import parse
+from needlepath_contract._contract.parsing import Unparsed, parse, parse_leniently
 from needlepath_contract._contract.redaction import holds_key
 from needlepath_contract._contract.request import (
     Record,
@@ -104,7 +104,7 @@ class SelectCall:
 
     def read(self, reply: Reply) -> Selection:
         """Choose the context for a successful reply, or raise `ContractError`."""
-        self._exchange = self._exchange_for(reply)
+        self._exchange = self._exchange_for(reply, parse(reply.body))
         self._selection = self._build_selection(warnings=CLAUSES.enforce(self._exchange))
         return self._selection
 
@@ -115,8 +115,7 @@ class SelectCall:
         traceback: TracebackType | None,
     ) -> None:
         if isinstance(error, NeedlepathError):
-            if self._exchange is None and self._last_reply:  # Even a refusal may say "blocked".
-                self._exchange = self._exchange_for(self._last_reply)
+            self._exchange = self._exchange_after_failure()
             self._selection = self._build_selection(error=error)
         if self._span:
             with log.logging_errors(self._origin, "tracing"):
@@ -166,10 +165,21 @@ class SelectCall:
     def _last_reply(self) -> Reply | None:
         return self._delivery.last_reply if self._delivery else None
 
-    def _exchange_for(self, reply: Reply) -> Exchange:
+    def _exchange_after_failure(self) -> Exchange | None:
+        """Even a refusal, or a body that is not quite JSON, may say that our text was flagged."""
+        reply = self._last_reply
+        if reply is None:
+            return None
+        exchange = self._exchange or self._exchange_for(reply, parse(reply.body))
+        if isinstance(exchange.raw_reply, Unparsed):
+            lenient = self._exchange_for(reply, parse_leniently(reply.body))
+            return lenient if lenient.is_screened else exchange
+        return exchange
+
+    def _exchange_for(self, reply: Reply, body: Any) -> Exchange:
         return Exchange.build(
             reply_schema("select"),
-            parse(reply.body),
+            body,
             self._body,
             request_is_valid=True,
             status=reply.status,

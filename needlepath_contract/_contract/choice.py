@@ -4,6 +4,7 @@ The original is the safe answer to nearly every doubt. The one exception comes f
 service has flagged the caller's text, the original is what must not reach the model.
 """
 
+import re
 from enum import StrEnum
 from typing import Any
 
@@ -11,6 +12,8 @@ from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.original import has_context, original_is_longer_than
 
 NOTICE = "[This content was withheld because it did not pass security screening.]"
+
+_BLANK = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]*+")  # Spaces, and characters of no width.
 
 
 class Reason(StrEnum):
@@ -63,7 +66,7 @@ def tokens_saved_if_live(exchange: Exchange, reason: Reason) -> int:
 
 
 def is_blank(text: str) -> bool:
-    return not text or text.isspace()
+    return _BLANK.fullmatch(text) is not None
 
 
 def _why_the_engine_stood_aside(exchange: Exchange) -> Reason | None:

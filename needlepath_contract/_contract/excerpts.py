@@ -54,7 +54,7 @@ def selected_parts(records: Any, context: str, reply: Json) -> list[Excerpt]:
     if not isinstance(records, list):
         return [Excerpt(None, None, context)]
 
-    pieces = _listed_pieces(records, reply)
+    pieces = _listed_pieces(records, context, reply)
     if not pieces or not _make_up(context, pieces, records):
         return [_excerpt(records, 0 if len(records) == 1 else None, context)]
 
@@ -88,7 +88,7 @@ def _join(pieces: list[_Piece]) -> str:
     return "\n".join(piece.text for piece in pieces)
 
 
-def _listed_pieces(records: list[Any], reply: Json) -> list[_Piece]:
+def _listed_pieces(records: list[Any], context: str, reply: Json) -> list[_Piece]:
     """The entries of `selected`, each tied to its record. Empty unless they are all there."""
     entries = reply.get("selected") or []
     if reply.get("fallback_used") or len(entries) < reply.get("records_selected", 0):
@@ -101,19 +101,37 @@ def _listed_pieces(records: list[Any], reply: Json) -> list[_Piece]:
     pieces: list[_Piece] = []
     taken: set[tuple[int | None, int]] = set()
     for entry in entries:
-        chunk = entry.get("chunk_index") or 0
+        name, chunk = entry["record_id"], entry.get("chunk_index") or 0
         # The server makes up ids for records that have none, and one may equal another's.
-        candidates = by_id.get(entry["record_id"], []) + by_id.get(None, [])
+        candidates = by_id.get(name, []) + by_id.get(None, [])
         candidates.sort(key=lambda index: (index, chunk) in taken)
+        if chunk and name not in by_id:
+            candidates = _holding_every_chunk(name, entries, candidates, records)
         source = _find_record(entry, candidates, records)
 
-        # An entry with no excerpt may stand for its whole record. `_make_up` checks that.
-        text = entry.get("excerpt") or (None if source is None else text_of(records[source]))
+        text = _text_of_piece(entry, None if source is None else records[source], context)
         if not text:
             return []
         pieces.append(_Piece(source, chunk, text))
         taken.add((source, chunk))
     return pieces
+
+
+def _text_of_piece(entry: Json, record: Any, context: str) -> str | None:
+    """An entry's excerpt. It may be absent, or only a preview, when all of its record is there."""
+    whole = text_of(record)
+    if whole and not entry.get("chunk_index") and whole in context:
+        return whole
+    return entry.get("excerpt") or whole
+
+
+def _holding_every_chunk(
+    name: str, entries: list[Json], candidates: list[int], records: list[Any]
+) -> list[int]:
+    """The chunks under one made-up id are from one record, which narrows down which it is."""
+    chunks = [entry.get("excerpt") or "" for entry in entries if entry["record_id"] == name]
+    texts = ((index, text_of(records[index]) or "") for index in candidates)
+    return [index for index, text in texts if all(chunk in text for chunk in chunks)] or candidates
 
 
 def _find_record(entry: Json, candidates: list[int], records: list[Any]) -> int | None:
@@ -129,10 +147,9 @@ def _find_record(entry: Json, candidates: list[int], records: list[Any]) -> int 
         named = [index for index in candidates if _id_of(records[index]) == entry["record_id"]]
         return named[0] if len(named) == 1 else None
     texts = {index: text_of(records[index]) or "" for index in candidates}
-    # A record that is the excerpt comes before one that only holds it.
-    for index in sorted(texts, key=lambda index: texts[index] != excerpt):
-        if excerpt in texts[index]:
-            return index
+    holding = [index for index, text in texts.items() if excerpt in text]
+    if holding:
+        return max(holding, key=lambda index: _closeness(excerpt, texts[index]))
 
     # The excerpt skips spans, or has other spacing.
     if len(skeleton(excerpt)) < _SHORTEST_LOOSE_MATCH:
@@ -143,6 +160,13 @@ def _find_record(entry: Json, candidates: list[int], records: list[Any]) -> int 
         if all(phrase.text in source for phrase in wanted):
             return index
     return None
+
+
+def _closeness(excerpt: str, text: str) -> tuple[bool, bool]:
+    """A text that is the excerpt is closest, and then one that has "Gate 4" and not "Gate 41"."""
+    before, _, after = text.partition(excerpt)
+    splits_a_word = before[-1:].isalnum() or after[:1].isalnum()
+    return text == excerpt, not splits_a_word
 
 
 def _title_of(record: Any) -> Any:

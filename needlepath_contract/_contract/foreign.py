@@ -43,6 +43,10 @@ _QUOTATION_REACH = 1000
 _MOST_QUOTATIONS = 16
 _MOST_MISQUOTATIONS = 3
 
+# What a layout makes up says nothing about whose text it is: a UUID or hash, a score or a count.
+_GENERATED_ID = re.compile(r"(?<![\w-])(?=[\w-]{0,40}\d[a-zA-Z])[\w-]{8,}", re.ASCII)
+_SCORE_OR_COUNT = re.compile(r"\d{1,5}( \d+)?")
+
 _SAMPLE_WINDOWS = 4
 _WINDOW_CHARACTERS = 500
 _MOST_PHRASES = 48
@@ -70,6 +74,7 @@ def is_foreign(
     sample = without_markers(unescape(_sample(rendered)))
     if count_words(sample) < _FEWEST_WORDS:
         return False
+    sample = _GENERATED_ID.sub("\n", sample)
     excerpts = [entry.get("excerpt") for entry in islice(entries, _MOST_OTHER_LOOKUPS)]
     task = request.get("task")
     if selected_records and not _is_unexplained(sample, selected_records, task, excerpts):
@@ -149,7 +154,7 @@ def _is_unexplained(sample: str, records: Sequence[Any], task: Any, excerpts: li
 
     drawn_words = sum(phrase.words for phrase in drawn)
     unknown_words = sum(phrase.words for phrase in unknown)
-    if unknown_words <= max(_MOST_LABEL_WORDS, drawn_words) or _has_a_header_from(source, sample):
+    if unknown_words <= max(_MOST_LABEL_WORDS, drawn_words) or _is_a_table_of(source, sample):
         return False
     if count_words(" ".join(_different_terms(unknown))) > _MOST_PREAMBLE_WORDS:
         return True
@@ -166,10 +171,10 @@ def _is_unexplained(sample: str, records: Sequence[Any], task: Any, excerpts: li
 
 
 def _spread_of(found: list[Phrase]) -> list[Phrase]:
-    """The phrases to look up. Scores and other bare numbers say nothing."""
-    worded = [phrase for phrase in found if _has_a_letter(phrase.text)]
-    step = len(worded) // _MOST_PHRASES + 1
-    return worded[::step]
+    """The phrases to look up."""
+    telling = [phrase for phrase in found if not _SCORE_OR_COUNT.fullmatch(phrase.text)]
+    step = len(telling) // _MOST_PHRASES + 1
+    return telling[::step]
 
 
 def _different_terms(found: list[Phrase]) -> list[str]:
@@ -177,19 +182,28 @@ def _different_terms(found: list[Phrase]) -> list[str]:
     return list(filter(_has_a_letter, dict.fromkeys(every_term)))
 
 
-def _has_a_header_from(source: Source, sample: str) -> bool:
-    """Whether a line is made of JSON keys, as atop a table that has only spaces between cells."""
+def _is_a_table_of(source: Source, sample: str) -> bool:
+    """Whether `sample` is the source's JSON, as a table that has only spaces between its cells."""
+    if not source.has_json:
+        return False
     for line in islice(sample.splitlines(), _MOST_OTHER_LOOKUPS):
-        words = line.split()[:_MOST_HEADER_KEYS]
-        if len(words) > 1 and all(map(source.has_json_key, words)):
+        header = line.split()[:_MOST_HEADER_KEYS]
+        if len(header) > 1 and all(map(source.has_json_key, header)):
             return True
-    return False
+    words = list(filter(_has_a_letter, dict.fromkeys(sample.split())))[:_MOST_OTHER_LOOKUPS]
+    # A cell of one word has a quotation mark on both sides of it. Most words of prose have none.
+    return sum(map(source.count_quotes_around, words)) > len(words)
 
 
 def _has_a_line_from(source: Source, sample: str) -> bool:
-    """Whether a whole line of three or more words is the caller's, however short the words are."""
-    lines = (line for line in sample.splitlines() if count_words(line) >= 3 and _has_a_letter(line))
+    """Whether a whole line is the caller's, even if it is as short as "Gate 4"."""
+    lines = filter(_is_more_than_a_greeting, sample.splitlines())
     return any(line in source for line in islice(lines, _MOST_OTHER_LOOKUPS))
+
+
+def _is_more_than_a_greeting(line: str) -> bool:
+    fewest_terms = 2 if any(map(str.isdigit, line)) else 3
+    return _has_a_letter(line) and len(terms(line)) >= fewest_terms
 
 
 def _has_a_whole_text(texts: list[str], sample_phrases: list[Phrase]) -> bool:

@@ -42,3 +42,11 @@ def string_field(parsed: Any, name: str) -> str | None:
     """A field of a parsed body, if the body is an object and the field is a string."""
     value = parsed.get(name) if isinstance(parsed, dict) else None
     return value if isinstance(value, str) else None
+
+
+def parse_leniently(body: bytes) -> Any:
+    """`parse`, but with NaN and integers of any length, which a server's language may allow."""
+    try:
+        return json.loads(body, parse_int=lambda digits: int(digits) if len(digits) < 99 else None)
+    except (ValueError, RecursionError):
+        return None

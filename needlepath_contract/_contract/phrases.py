@@ -86,6 +86,7 @@ class Source:
         self._text = text
         self._skeleton = skeleton(text)
         self._has_escapes = "\\" in text
+        self.has_json = '":' in text or '",' in text
 
     def __contains__(self, phrase: str) -> bool:
         if skeleton(phrase) in self._skeleton:
@@ -96,4 +97,18 @@ class Source:
         return False
 
     def has_json_key(self, name: str) -> bool:
-        return f'"{name}":' in self._text or f"{json.dumps(name)}:" in self._text
+        return any(f'"{spelling}":' in self._text for spelling in _spellings(name))
+
+    def count_quotes_around(self, word: str) -> int:
+        """2 if `word` is a whole JSON string here, 1 if it starts or ends one, and otherwise 0."""
+        for spelling in _spellings(word):
+            if f'"{spelling}"' in self._text:
+                return 2
+            if f'"{spelling} ' in self._text or f' {spelling}"' in self._text:
+                return 1
+        return 0
+
+
+def _spellings(word: str) -> list[str]:
+    """A word as it is, and as JSON may escape it."""
+    return list(dict.fromkeys([word, json.dumps(word)[1:-1]]))

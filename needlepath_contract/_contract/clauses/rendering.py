@@ -34,7 +34,8 @@ def selection_is_always_rendered(exchange: Exchange) -> Verdict:
 
 @must(
     "render/from-the-input",
-    "A selection, or a screened text, is drawn from what was sent.",
+    "A selection, a screened text, or the fallback after a `selection_error` is drawn from what was"
+    " sent. A short addition passes for a heading.",
     facts=[Fact.REQUEST],
     reply=["rendered_context"],
 )
@@ -43,7 +44,8 @@ def rendering_is_not_foreign(exchange: Exchange) -> Verdict:
     if is_blank(reply["rendered_context"]) or not has_context(exchange.raw_request or {}):
         return None
     stood_aside = reply.get("outcome") == "stood_down" or reply.get("fallback_used")
-    if reply.get("outcome") == "blocked" or (stood_aside and not exchange.was_rewritten):
+    owes_the_input = exchange.was_rewritten or reply.get("selection_error")
+    if reply.get("outcome") == "blocked" or (stood_aside and not owes_the_input):
         return None  # These may render a placeholder.
 
     if exchange.has_foreign_text:
