@@ -292,6 +292,8 @@ DAMAGED = {
     "request body is kept": archive(post_data={"text": "", "_file": "a2.json"}),
     "request body is not JSON": archive(post_data={"text": "records"}),
     "request body was not": archive(post_data={}).replace('"postData": {}', '"bodySize": 9'),
+    "framing of its chunks": archive({"text": f"{len(BODY):x}\r\n{BODY}\r\n0\r\n\r\n"}),
+    "was redacted": archive({"text": "[REDACTED]"}),
     "no status": archive(status=None),
 }
 
@@ -319,3 +321,10 @@ def test_a_damaged_har_entry_is_named_and_not_blamed_on_the_server(check, cause)
 def test_a_whole_har_body_that_is_not_json_is_the_servers_fault(check, page):
     done = check(archive({"text": page, "size": len(page)}))
     assert (done.status, having(done, "failed")) == (1, {"body/json-object"})
+
+
+@pytest.mark.parametrize("read_as", ["utf-8", "latin-1"])
+def test_a_har_body_whose_bytes_became_characters(check, read_as):
+    data = json.dumps(reply(request_id="\u00e91"), ensure_ascii=False).encode()
+    sent = {"text": json.dumps(REQUEST | {"request_id": "\u00e91"})}
+    assert check(archive({"text": data.decode(read_as), "size": len(data)}, sent)).status == 0

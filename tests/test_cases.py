@@ -245,6 +245,7 @@ def test_compare_on_the_stand_in_shows_screening(compare):
     [
         ({}, [LABEL, "np-typo"], "np-typo: the label is likely unknown"),
         ({}, ["np-typo", LABEL], "np-typo: the label is likely unknown"),
+        ({"budget": 4000}, [LABEL, OLD_LABEL], "no case got a selection"),
         ({"keep": "soup"}, [LABEL, OLD_LABEL], "no case passes under"),
         ({}, [LABEL, OLD_LABEL, "--max-requests", 1], "held back 1 call"),
     ],
@@ -287,3 +288,16 @@ def test_the_example_in_the_manual_is_the_pinned_file():
     page = (ROOT / "docs/cases.md").read_text()
     example = YAML(typ="safe").load(page.split("```yaml\n")[1].split("```")[0])
     assert example == YAML(typ="safe").load(PINNED)
+
+
+def test_cases_alone_do_not_pass_a_server_that_never_selects(suite, standin, write):
+    standin.script(outcome="stood_down", times=3)
+    options = ("--cases", write(CASE), "--only", "case")
+    assert_lacks_evidence(suite(standin, *options), "made no selection")
+    assert suite(standin, *options).status == 0
+
+
+def test_compare_says_when_every_label_ran_one_policy(compare, standin, write):
+    assert "same policy" not in compare(standin, write(CASE), LABEL, OLD_LABEL).out
+    standin.script(fields={"policy_version": LABEL}, times=2)
+    assert "same policy" in compare(standin, write(CASE), LABEL, OLD_LABEL).out

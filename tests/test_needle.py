@@ -220,12 +220,20 @@ def test_the_other_spellings_of_parameters_are_read(key):
     [
         ({"name": "set_fan", "args_schema": FAN["parameters"]}, "set_fan .* args_schema"),
         ({"name": "set_fan", **FAN["parameters"]}, "set_fan .* properties"),
+        (FAN | {"parameters": FAN["parameters"]["properties"]}, "parameters of the tool set_fan"),
+        ({"name": "set_fan", "input_schema": json.dumps(FAN["parameters"])}, "input_schema of"),
         (turn, r"turn, has no schema: decorate it with @needle\.tool"),
     ],
 )
 def test_a_tool_that_cannot_be_read_is_refused_by_name(tool, advice):
     with pytest.raises(ConfigurationError, match=advice):
         check_completion(turn(), [tool])
+
+
+def test_a_schema_is_read_inside_bedrocks_wrapper():
+    tool = {"name": "set_fan", "inputSchema": {"json": FAN["parameters"]}}
+    with pytest.raises(ContractError, match="room"):
+        check_completion(turn({"name": "set_fan"}), [tool])
 
 
 def test_a_tool_that_describes_only_its_output_takes_no_arguments():

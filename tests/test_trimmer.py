@@ -32,6 +32,7 @@ from tests.histories import (
     filler,
     history,
     last_output,
+    many_results,
     page,
     responses_call,
     user,
@@ -260,6 +261,23 @@ def test_a_sliding_window_changes_no_result(trimmer, standin):
     assert len(standin.requests) == 1
 
     assert LATER_FACT in last_output(trimmer.trim([user(LATER_QUESTION), *messages[3:]]))
+
+
+def test_a_result_with_no_user_text_does_not_take_another_conversations_cut(trimmer):
+    conversation, without_user = history(), history()[1:]
+    assert trimmer.trim(conversation) != conversation
+    assert trimmer.trim(without_user) == without_user
+
+    several = many_results(3)
+    assert trimmer.trim(several[1:]) == several[1:]
+    trimmer.trim(several)
+    assert trimmer.trim(several[1:]) == several[1:]
+
+
+def test_a_window_that_drops_the_user_text_keeps_the_cuts_of_a_long_task(trimmer):
+    messages = many_results(3)
+    trimmed = trimmer.trim(messages)
+    assert trimmer.trim(messages[1:]) == trimmed[1:] != messages[1:]
 
 
 def test_shadow_mode_asks_once_and_changes_nothing(make, standin):

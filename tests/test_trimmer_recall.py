@@ -78,3 +78,12 @@ def test_the_recall_tool(trimmer):
     function = trimmer.recall_tool["function"]
     assert function["name"] == "recall_tool_result"
     assert function["parameters"]["required"] == ["call_id", "question"]
+
+
+@pytest.mark.parametrize("question", [LATER_QUESTION, "Zebras?"])
+def test_once_a_recall_is_screened_only_screened_text_is_recalled(make, standin, question):
+    trimmer = make()
+    standin.script(outcome="sanitized_fallback")
+    assert trimmer.recall(history(), "call_1", question) == "[sanitized context]"
+    assert trimmer.recall(history(), "call_1", question) == recall.UNAVAILABLE
+    assert LATER_FACT in trimmer.recall(history(PAGE + " More."), "call_1", question)

@@ -51,8 +51,8 @@ def named_by(call_id: object, results: Iterable[ToolResult]) -> list[ToolResult]
 
 def reply(selection: Selection, was_screened: bool) -> str:
     """What the model is told. It gets the whole result only on the service's own advice."""
-    if selection.applied:
-        return selection.context
-    if selection.reason in (Reason.STOOD_DOWN, Reason.NO_SAVING) and not was_screened:
+    if was_screened and not selection.screened:
+        return UNAVAILABLE  # This reply may hold the very text that an earlier one flagged.
+    if selection.applied or selection.reason in (Reason.STOOD_DOWN, Reason.NO_SAVING):
         return selection.context
     return UNAVAILABLE

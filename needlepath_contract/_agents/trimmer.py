@@ -5,7 +5,7 @@ import contextvars
 from collections.abc import Collection, MutableMapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from needlepath_contract import (
     AsyncClient,
@@ -35,6 +35,15 @@ class _Plan:
     answers: dict[str, Answer] = field(default_factory=dict)
     questions: dict[str, Question] = field(default_factory=dict)
     """Those that had no answer when the call began."""
+
+
+class _Search(NamedTuple):
+    """One call of `recall`."""
+
+    request: dict[str, Any]
+    was_screened: bool
+    flag_key: str
+    """Under this key, memory says whether a recall has found flagged text in the same result."""
 
 
 class Trimmer:
@@ -118,9 +127,8 @@ class Trimmer:
         search = self._plan_recall(messages, call_id, question, scope)
         if isinstance(search, str):
             return search
-        request, was_screened = search
-        selection = bridge.select(self.client, **request)
-        return recall.reply(self._checked(selection), was_screened)
+        selection = bridge.select(self.client, **search.request)
+        return self._finish_recall(search, selection)
 
     async def arecall(
         self, messages: Sequence[Any], call_id: str, question: str, *, scope: str = ""
@@ -129,9 +137,8 @@ class Trimmer:
         search = await asyncio.to_thread(self._plan_recall, messages, call_id, question, scope)
         if isinstance(search, str):
             return search
-        request, was_screened = search
-        selection = await bridge.aselect(self.client, **request)
-        return recall.reply(self._checked(selection), was_screened)
+        selection = await bridge.aselect(self.client, **search.request)
+        return await asyncio.to_thread(self._finish_recall, search, selection)
 
     # Before any request
 
@@ -151,26 +158,29 @@ class Trimmer:
 
     def _plan(self, messages: Sequence[Any], scope: str) -> _Plan:
         plan = _Plan(self._settings(scope))
-        for result in self._sendable_results(messages):
+        results = self._sendable_results(messages)
+        for result in results:
             question = result.question
             # No text has more tokens than characters.
             if len(question.text) <= self.min_tokens:
                 continue
             key = question.key(plan.settings)
             plan.results.append((key, result))
-            answer = self._memory.get_local(key) or self._earlier_answer(result, plan.settings)
+            answer = self._memory.get_local(key)
+            if answer is None:
+                answer = self._earlier_answer(result, plan.settings, is_alone=len(results) == 1)
             if answer is not None:
                 plan.answers[key] = answer
-            elif not question.turn.prompt:
-                plan.answers[key] = UNCHANGED
-            elif question.has_more_tokens_than(self.min_tokens):
+            elif question.turn.prompt and question.has_more_tokens_than(self.min_tokens):
                 plan.questions[key] = question
             else:
-                # Counting tokens is slower than hashing, so it is not done twice.
+                # Remembered, so that it stays so, and because counting is slower than hashing.
                 plan.answers[key] = self._memory.keep_local(key, UNCHANGED)
         return plan
 
-    def _earlier_answer(self, result: ToolResult, settings: str) -> Answer | None:
+    def _earlier_answer(
+        self, result: ToolResult, settings: str, is_alone: bool = False
+    ) -> Answer | None:
         """The answer that a result had before the oldest messages of its history were dropped.
 
         A sliding window would otherwise have it billed again, or, once no user text is left
@@ -179,12 +189,15 @@ class Trimmer:
         turn = self._memory.get_turn(result.identity(settings))
         if turn is None or not result.question.turn.is_remainder_of(turn):
             return None
-        return self._memory.get_local(result.question._replace(turn=turn).key(settings))
+        answer = self._memory.get_local(result.question._replace(turn=turn).key(settings))
+        # With no user text and no other result, nothing says that this is the same conversation.
+        could_be_anothers = is_alone and not result.question.turn.prompt
+        return None if answer and could_be_anothers and not answer.screened else answer
 
     def _plan_recall(
         self, messages: Sequence[Any], call_id: str, question: str, scope: str
-    ) -> tuple[dict[str, Any], bool] | str:
-        """The request, and whether its text was screened before. Or a notice for the model."""
+    ) -> _Search | str:
+        """What to search, or else a notice for the model."""
         results = recall.named_by(call_id, self._sendable_results(messages))
         if not results:
             return recall.UNKNOWN_CALL
@@ -192,13 +205,16 @@ class Trimmer:
             return recall.NO_QUESTION
 
         settings = self._settings(scope)
-        was_screened = any(self._was_screened(result, settings) for result in results)
-
         text = "\n\n".join(dict.fromkeys(result.question.text for result in results))
+        flag_key = Question(text, Turn(), "", "").key(f"{settings} recalled")
+        was_screened = self._memory.get(flag_key) is not None or any(
+            self._was_screened(result, settings) for result in results
+        )
+
         tool_name = results[0].question.tool_name
         request = self._request(Question(text, Turn().followed_by(question), tool_name, ""))
         # In shadow mode the context would be the original, flagged text and all.
-        return request | {"shadow": False}, was_screened
+        return _Search(request | {"shadow": False}, was_screened, flag_key)
 
     def _was_screened(self, result: ToolResult, settings: str) -> bool:
         key = result.question.key(settings)
@@ -271,6 +287,11 @@ class Trimmer:
         if self.on_error == "raise" and selection.reason == Reason.SELECTION_ERROR:
             raise ServerError("the service's engine failed, so the text may not be screened")
         return selection
+
+    def _finish_recall(self, search: _Search, selection: Selection) -> str:
+        if selection.screened:
+            self._memory.keep(search.flag_key, Answer(screened=True))
+        return recall.reply(self._checked(selection), search.was_screened)
 
     def _remember(self, key: str, selection: Selection) -> Answer:
         return self._memory.keep(key, Answer.from_selection(self._checked(selection)))

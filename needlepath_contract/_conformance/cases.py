@@ -85,6 +85,8 @@ class CaseOutcome(NamedTuple):
     tokens_saved: int = 0
     tokens_billed: int | None = None
     latency_ms: float | None = None
+    applied: bool = False
+    policy_version: str | None = None
 
     @property
     def broke_down(self) -> bool:
@@ -129,6 +131,8 @@ class CaseRunner:
         lost = [self._show(text) for text in case.keep if text not in selection.context]
         kept = [self._show(text) for text in case.drop if text in selection.context]
 
+        policy_version = selection.metadata()["policy_version"]
+
         findings = []
         if selection.reason in _BREAKDOWNS:
             found = f"a fallback to the original ({selection.reason})"
@@ -148,6 +152,8 @@ class CaseRunner:
             tokens_saved=selection.tokens_saved,
             tokens_billed=selection.tokens_billed,
             latency_ms=selection.latency_ms,
+            applied=selection.applied,
+            policy_version=policy_version if isinstance(policy_version, str) else None,
         )
 
     def _show(self, text: str) -> str:

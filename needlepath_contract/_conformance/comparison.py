@@ -50,6 +50,12 @@ def compare(
     ]
     if results and not held_back:
         missing_evidence += _why_no_baseline(results, runs[0])
+    finished = [outcome for outcomes in runs for outcome in outcomes if outcome]
+    if finished and not any(outcome.applied for outcome in finished):
+        missing_evidence.append("no case got a selection under any label, so none was put at risk")
+    policies = {outcome.policy_version for outcome in finished}
+    if len(runs) > 1 and len(policies) == 1 and None not in policies:
+        notes.append(f"Every label ran the same policy, {policies.pop()}, so none could differ.")
     notes += [
         f"Nothing was saved under {result.operating_point}, so no fact was at risk there."
         for result in results

@@ -20,6 +20,8 @@ from needlepath_contract._http.reply import MAX_RESPONSE_BYTES
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _BINARY = re.compile("[\x00-\x08\x0e-\x1f\ufffd\ud800-\udfff]")
+_CHUNK_SIZE = re.compile(rb"[0-9a-fA-F]{1,8}\r?\n\{")
+_REDACTED = re.compile(rb"\W{0,9}(redacted|removed|omitted|filtered)\W{0,9}", re.IGNORECASE)
 
 
 def entries_of(value: Any) -> list[Any] | None:
@@ -85,7 +87,7 @@ def _read_body(content: Json, message: Json, stated_size: Any) -> Any:
     if not isinstance(text, str):
         return Damage("was not recorded")
 
-    for reading in _readings(text):
+    for reading in _readings(text, stated_size):
         parsed = parse(reading)
         if isinstance(parsed, dict):
             return parsed
@@ -99,8 +101,10 @@ def _read_body(content: Json, message: Json, stated_size: Any) -> Any:
     return _sign_of_damage(data, content, message, stated_size) or parse(data)
 
 
-def _readings(text: str) -> Iterator[str | bytes]:
+def _readings(text: str, stated_size: Any) -> Iterator[str | bytes]:
     """What `text` could stand for, whatever it is labelled as."""
+    if not text.isascii() and stated_size == len(text) and max(text) <= "\xff":
+        yield text.encode("latin-1")  # A character for each byte: the recorder did not read UTF-8.
     yield text
     data = _from_base64(text)
     if data is None:  # Some recorders write each byte of a binary body as one character.
@@ -123,6 +127,10 @@ def _from_base64(text: str) -> bytes | None:
 def _sign_of_damage(data: bytes, content: Json, message: Json, stated_size: Any) -> Damage | None:
     if _BINARY.search(data.decode("utf-8", "replace")):
         return Damage("is binary: it was left compressed (as with gzip or br), or garbled")
+    if _CHUNK_SIZE.match(data):
+        return Damage("still has the framing of its chunks")
+    if _REDACTED.fullmatch(data):
+        return Damage("was redacted")
     sizes = (stated_size, message.get("bodySize"), _content_length(message))
     for size in sizes:
         if type(size) is int and size > len(data):

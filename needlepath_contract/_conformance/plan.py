@@ -25,7 +25,7 @@ class Plan:
     cases: list[Case]
     all_case_ids: list[str]
     needs_a_selection: bool
-    """False if the chosen clauses are only about statuses, as those of `auth` are."""
+    """False if all that was chosen is about statuses, as the clauses of `auth` are."""
 
     @property
     def tokens(self) -> int:
@@ -70,5 +70,5 @@ def make_plan(
         probes=probes,
         cases=chosen_cases,
         all_case_ids=all_case_ids,
-        needs_a_selection=judges_replies,
+        needs_a_selection=judges_replies or bool(chosen_cases),
     )

@@ -59,6 +59,7 @@ class Run:
         self._held_back_cases = 0
         self._unfinished_cases = list(plan.cases)
         self._reasons: Counter[str] = Counter()
+        self._case_selections = 0
         self._selection_errors = 0
         self._tokens_billed: int | None = None
         self._is_standin: bool | None = None
@@ -214,6 +215,7 @@ class Run:
                     continue
                 self._unfinished_cases.remove(case)
                 self._builder.add_case(outcome.result)
+                self._case_selections += outcome.result.reason == Reason.SELECTED
                 self._add_to_bill(outcome.tokens_billed)
                 self._advance(case.id)
 
@@ -223,7 +225,8 @@ class Run:
         problems = self._evidence.why_too_little()
         if unsent:
             problems.append(self._pacer.explain_holding_back(" and ".join(unsent)))
-        if self._plan.needs_a_selection and not self._reasons[Reason.SELECTED]:
+        selections = self._reasons[Reason.SELECTED] + self._case_selections
+        if self._plan.needs_a_selection and not selections:
             seen = tally(self._reasons)
             problems.append(f"the server made no selection that a client would apply ({seen})")
         return problems

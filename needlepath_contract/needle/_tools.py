@@ -17,6 +17,11 @@ ToolDefinition = Mapping[str, Any] | Callable[..., Any]
 # As Needle and OpenAI, Anthropic, and MCP spell it.
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _OUTPUT_KEYS = ("output_schema", "outputSchema", "returns", "response")
+_KEYWORDS_THAT_TAKE_OBJECTS = frozenset(
+    {"properties", "patternProperties", "additionalProperties", "unevaluatedProperties"}
+    | {"$defs", "definitions", "propertyNames", "dependentRequired", "dependentSchemas"}
+    | {"not", "if", "then", "else", "default", "example"}
+)
 
 _compile = lru_cache(maxsize=1024)(Parameters)
 
@@ -82,7 +87,7 @@ def _schema_in(description: Mapping[str, Any]) -> Any:
     """The schema of a tool's arguments. To overlook one would let a missing argument pass."""
     for key in _SCHEMA_KEYS:
         if description.get(key):
-            return description[key]
+            return _checked_schema(description[key], description["name"], key)
     for key, value in description.items():
         is_schema = isinstance(value, Mapping) and (key == "properties" or "properties" in value)
         if is_schema and key not in _OUTPUT_KEYS:
@@ -90,6 +95,23 @@ def _schema_in(description: Mapping[str, Any]) -> Any:
                 f"the tool {description['name']} has a schema under {key}: put it under parameters"
             )
     return {}
+
+
+def _checked_schema(schema: Any, name: str, key: str) -> Mapping[str, Any]:
+    """JSON Schema ignores keywords that it does not know, so any other form would check nothing."""
+    if isinstance(schema, Mapping) and list(schema) == ["json"]:  # As Bedrock wraps it.
+        schema = schema["json"]
+    if isinstance(schema, Mapping):
+        keywords = [word for word, value in schema.items() if not _is_a_parameter(word, value)]
+        if len(keywords) == len(schema) or "properties" in keywords:
+            return schema
+    raise ConfigurationError(
+        f"the {key} of the tool {name} is not a JSON Schema with its arguments in properties"
+    )
+
+
+def _is_a_parameter(word: str, value: Any) -> bool:
+    return isinstance(value, Mapping) and word not in _KEYWORDS_THAT_TAKE_OBJECTS
 
 
 @lru_cache(maxsize=1024)
