@@ -108,7 +108,8 @@ def _shares_a_word(exchange: Exchange) -> Verdict:
 
 def _has_a_whole_record(exchange: Exchange) -> bool:
     rendered = exchange.reply["rendered_context"]
-    return any(text.strip() in rendered for text in texts_in(exchange.raw_request or {}))
+    texts = texts_in(exchange.raw_request or {})
+    return any(text.strip() in rendered for text in texts if not is_blank(text))
 
 
 @must(
