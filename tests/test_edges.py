@@ -106,7 +106,7 @@ def test_a_known_outcome_is_its_constant():
         ("Zeta-44", True),
         ("Zeta-447", False),
         (KEY[8:16], False),
-        ("np_live_", False),
+        ("np_live_other", False),
         ("two words", False),
         ("x1" * 33, False),
     ],

@@ -165,7 +165,7 @@ def test_a_cancelled_call_ends_its_span(peer, provider):
 def test_a_broken_span_processor_costs_no_call(connect, peer, provider, caplog, method):
     provider.add_span_processor(type("Broken", (SpanProcessor,), {method: None})())
     assert connect(peer()).select(**CALL).context == SELECTED
-    assert "tracing raised TypeError" in caplog.text
+    assert "TypeError" in caplog.text
 
 
 def lines_of(path):

@@ -1,6 +1,7 @@
 """While the service is down or has asked for a pause, calls get their original at once."""
 
 import asyncio
+import multiprocessing
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import needlepath_contract as np
+from needlepath_contract._client import breaker
 from needlepath_contract._client.breaker import Circuit
 from tests.support import CALL, KEY, LABEL, ORIGINAL, SELECTED, answer, http
 
@@ -206,3 +208,15 @@ def test_503s_that_ask_for_a_pause_do_not_open_the_circuit_for_other_tenants(con
     for tenant in range(9):
         assert errors(client.with_options(api_key=f"key-{tenant}"), 1) == [np.ServerError]
     assert client.select(**CALL).applied
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_child_does_not_inherit_the_breakers_lock(peer):
+    client = np.Client(KEY, peer().url, LABEL)
+    with breaker._lock:
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: client.select(**CALL), daemon=True
+        )
+        child.start()
+    child.join(60)
+    assert child.exitcode == 0

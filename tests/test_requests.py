@@ -49,6 +49,7 @@ GOOD = {"api_key": KEY, "base_url": "http://127.0.0.1:1", "operating_point": LAB
         ({"shadow": "false"}, "shadow"),
         ({"http_client": "x"}, "httpx"),
         ({"timeout": True}, "timeout"),
+        ({"timeout": "3"}, "timeout"),
         ({"timeout": 86_401}, "timeout"),
         ({"max_request_bytes": 0}, "max_request_bytes"),
         ({"max_response_bytes": 1.5}, "max_response_bytes"),
@@ -311,8 +312,17 @@ def test_a_400_keeps_the_servers_message_out_of_sight(connect, peer, body, messa
     assert error.server_message == message and PRIVATE not in f"{error} {error!r}"
 
 
-def test_a_403_can_mean_a_wrong_url(connect, peer):
-    assert "URL" in str(connect(peer(http(403))).try_select(**CALL).error)
+@pytest.mark.parametrize(("status", "words"), [(403, "URL"), (302, "redirect"), (418, "failed")])
+def test_what_a_status_means(connect, peer, status, words):
+    assert words in str(connect(peer(http(status))).try_select(**CALL).error)
+
+
+def test_leaving_the_with_block_closes_the_connection(peer):
+    server = peer()
+    with Client(KEY, server.url, LABEL) as client:
+        client.select(**CALL)
+    client.select(**CALL)
+    assert len(server.sockets) == 2
 
 
 def test_the_bindings_use_the_clients_own_key_and_connection(peer):

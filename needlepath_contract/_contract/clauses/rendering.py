@@ -64,6 +64,8 @@ def _never_sent(path: str) -> Mismatch:
 def _draws_on_the_probe(exchange: Exchange) -> Verdict:
     """The suite knows its own records, so it can judge a selection or excerpt of any length."""
     sent = "\n".join(texts_in(exchange.request))
+    if is_blank(sent):
+        return None  # With nothing to draw on, a placeholder is as good as any text.
     source = Source(sent)
     # A table made from JSON may keep no two words together.
     words_of_json = set(terms(sent)) if '":' in sent else set()
