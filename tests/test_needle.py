@@ -239,3 +239,10 @@ def test_a_schema_is_read_inside_bedrocks_wrapper():
 def test_a_tool_that_describes_only_its_output_takes_no_arguments():
     tool = {"name": "ping", "outputSchema": {"properties": {"up": {}}}}
     assert check_completion(turn({"name": "ping"}), [tool]).status == "calls"
+
+
+def test_an_empty_tools_file_is_not_blamed_on_the_model(command, tmp_path):
+    (turns := tmp_path / "turns.jsonl").write_text(json.dumps(turn(CALL)))
+    (tools := tmp_path / "tools.json").touch()
+    done = command("check", "--contract", "needle", turns, "--tools", tools)
+    assert done.status == 2 and "holds no tools" in done.err

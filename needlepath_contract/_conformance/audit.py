@@ -170,4 +170,6 @@ def read_tools(name: str) -> Tools:
         if isinstance(value, Damage):
             raise UnusableInputError(f"{name}, line {line}: {value.cause}")
         definitions += value if isinstance(value, list) else [value]
+    if not definitions:
+        raise UnusableInputError(f"{name}: holds no tools")
     return Tools(definitions)
