@@ -1,6 +1,9 @@
-"""The four routes that the client calls, each under the name of its role."""
+"""The four routes that the client calls, by role, and the spec that they are found in."""
 
-from typing import NamedTuple
+import json
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
 
 
 class Role(NamedTuple):
@@ -17,3 +20,12 @@ ROLES = {
     "health": Role("getHealth", "/health", "HealthResponse"),
     "operating_points": Role("listOperatingPoints", "/operating-points", "OperatingPointsResponse"),
 }
+
+
+@cache
+def load_bundle() -> dict[str, Any]:
+    """The routes and schemas that `make generate` wrote. They are shared, so never change them."""
+    bundle: dict[str, Any] = json.loads(
+        (files("needlepath_generated") / "schema.json").read_bytes()
+    )
+    return bundle

@@ -6,14 +6,14 @@ is valid, or else a plain value of the right type.
 """
 
 import copy
-import json
 import math
 from collections.abc import Iterator
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 import jsonschema_rs
+
+from needlepath_contract._routes import load_bundle
 
 Json = dict[str, Any]
 
@@ -43,8 +43,7 @@ def fill_required(side: str, schema_name: str, value: Json) -> Json:
 
 @cache
 def _sampler(side: str) -> "Sampler":
-    bundle = json.loads((files("needlepath_generated") / "schema.json").read_bytes())
-    return Sampler(bundle[side])
+    return Sampler(load_bundle()[side])
 
 
 class Sampler:

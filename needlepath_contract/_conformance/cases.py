@@ -126,12 +126,11 @@ class CaseRunner:
         return self._judge(case, selection)
 
     def _judge(self, case: Case, selection: Selection) -> CaseOutcome:
-        before = int(selection.metadata()["tokens_before"] or 0)
+        facts = selection.metadata()
+        before, policy_version = int(facts["tokens_before"] or 0), facts["policy_version"]
         saving = selection.tokens_saved / before if before > 0 else 0.0
         lost = [self._show(text) for text in case.keep if text not in selection.context]
         kept = [self._show(text) for text in case.drop if text in selection.context]
-
-        policy_version = selection.metadata()["policy_version"]
 
         findings = []
         if selection.reason in _BREAKDOWNS:

@@ -9,11 +9,10 @@ from needlepath_contract._conformance.report import RolloutFigures
 from needlepath_contract._contract.choice import Reason, choose, tokens_saved_if_live
 from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.redaction import hide_key
-from needlepath_contract._contract.selection import tokens_billed
+from needlepath_contract._contract.selection import as_figure, tokens_billed
 
 _MOST_OPERATING_POINTS = 20
 _LONGEST_LABEL = 64
-_LARGEST_FIGURE = 2**63
 _UNKNOWN = "(unknown)"
 _OTHERS = "(others)"
 
@@ -106,4 +105,4 @@ class Rollout:
 
 
 def _as_count(value: Any) -> int:
-    return int(value) if isinstance(value, int | float) and abs(value) < _LARGEST_FIGURE else 0
+    return int(as_figure(value) or 0)

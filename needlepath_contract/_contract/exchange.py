@@ -74,13 +74,14 @@ class Exchange:
         **details: Any,
     ) -> Self:
         """Check a reply against its schema, and the request too unless that has been done."""
-        reply, mismatches = prune_invalid(schema, raw_reply if isinstance(raw_reply, dict) else {})
+        is_an_object = isinstance(raw_reply, dict)
+        reply, mismatches = prune_invalid(schema, raw_reply) if is_an_object else ({}, {})
         request = raw_request or {}
         return cls(
             schema=schema,
             raw_reply=raw_reply,
             reply=reply,
-            mismatches=mismatches if isinstance(raw_reply, dict) else {},
+            mismatches=mismatches,
             raw_request=raw_request,
             request=request if request_is_valid else _valid_fields(request),
             **details,

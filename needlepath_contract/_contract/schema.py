@@ -8,18 +8,17 @@ import json
 import math
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 import jsonschema_rs
 
-from needlepath_contract._routes import ROLES
+from needlepath_contract._routes import ROLES, load_bundle
 from needlepath_contract._text import json_type
 from needlepath_contract.errors import ConfigurationError
 
 Json = dict[str, Any]
 
-_BUNDLE: Json = json.loads((files("needlepath_generated") / "schema.json").read_bytes())
+_BUNDLE: Json = load_bundle()
 PRODUCTION_URL: str = _BUNDLE["server"]
 BASE_PATH: str = _BUNDLE["base_path"]
 """The path in the spec's server URL, such as /v1, which the paths of its routes leave out."""

@@ -112,9 +112,9 @@ class Selection:
             "policy_version": self._labels.get("policy_version"),
             "request_id": self._labels.get("request_id", self.request_id),
             "selection_id": self.selection_id,
-            **{name: _as_figure(self._reply.get(name)) for name in _FIGURES},
-            "tokens_saved": _as_figure(self.tokens_saved),
-            "tokens_saved_if_live": _as_figure(self.tokens_saved_if_live),
+            **{name: as_figure(self._reply.get(name)) for name in _FIGURES},
+            "tokens_saved": as_figure(self.tokens_saved),
+            "tokens_saved_if_live": as_figure(self.tokens_saved_if_live),
             "tokens_billed": self.tokens_billed,
             "latency_ms": self.latency_ms,
             "attempts": self.attempts,
@@ -186,11 +186,11 @@ def build_selection(
 
 def tokens_billed(exchange: Exchange) -> int | None:
     usage = exchange.reply.get("usage")
-    billed = _as_figure(usage.get("input_tokens")) if isinstance(usage, dict) else None
+    billed = as_figure(usage.get("input_tokens")) if isinstance(usage, dict) else None
     return None if billed is None else max(0, int(billed))
 
 
-def _as_figure(value: Any) -> int | float | None:
+def as_figure(value: Any) -> int | float | None:
     """`value` if it is a number that any log or span can hold."""
     return value if isinstance(value, int | float) and abs(value) < 2**63 else None
 

@@ -1,25 +1,23 @@
 """Routing, credentials and validation: one received request in, one answer out."""
 
 import hmac
-import json
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 import jsonschema_rs
 import orjson
 
-from needlepath_contract._routes import ROLES
+from needlepath_contract._routes import ROLES, load_bundle
 from needlepath_contract._samples import fill_required
 from needlepath_contract._standin import engine
 
 MAX_BODY_BYTES = 6 * 1024 * 1024
 NOTICE = "needlepath-contract stand-in, not the vendor's engine"
 
-_BUNDLE = json.loads((files("needlepath_generated") / "schema.json").read_bytes())
+_BUNDLE = load_bundle()
 _ROLE_OF_ROUTE = {
     (method, prefix + path): role
     for role, (method, path) in _BUNDLE["routes"].items()
