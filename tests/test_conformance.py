@@ -502,3 +502,12 @@ def test_schemathesis_finds_nothing(standin, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     assert len(standin.requests) > 25
+
+
+def test_a_proxys_refusal_is_named_and_not_retried(peer, monkeypatch):
+    proxy = peer(http(407))
+    monkeypatch.setenv("https_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("NO_PROXY", "")
+    report = run_conformance(f"https://127.0.0.1:{peer().port}", KEY, LABEL)
+    assert "407" in report.missing_evidence[0] and len(proxy.seen) == 1

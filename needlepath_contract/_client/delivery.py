@@ -88,7 +88,7 @@ class Delivery:
 
     def pause_after(self, error: NeedlepathError) -> float | None:
         """The seconds to wait before another attempt, or None if `error` is final."""
-        if self.attempts > self._settings.max_retries or not self._may_pass(error):
+        if self.attempts > self._settings.max_retries or not may_pass(error, self.role):
             return None
         if self._circuit and self._circuit.is_open:
             return None
@@ -103,12 +103,14 @@ class Delivery:
         self._backoff = min(self._backoff * 2, _LONGEST_PAUSE)
         return pause if now() + pause < self.deadline else None
 
-    def _may_pass(self, error: NeedlepathError) -> bool:
-        if isinstance(error, StatusError):
-            # A select that got 500 would get it again, and be billed again.
-            is_repeatable_500 = error.status == 500 and self.role == "outcomes"
-            return error.status in _RETRIED_STATUSES or is_repeatable_500
-        return isinstance(error, TransportError) and not isinstance(error, ProxyError)
+
+def may_pass(error: NeedlepathError, role: str = "select") -> bool:
+    """Whether another attempt on this route could fare better."""
+    if isinstance(error, StatusError):
+        # A select that got 500 would get it again, and be billed again.
+        is_repeatable_500 = error.status == 500 and role == "outcomes"
+        return error.status in _RETRIED_STATUSES or is_repeatable_500
+    return isinstance(error, TransportError) and not isinstance(error, ProxyError)
 
 
 def _shows_service_is_up(error: BaseException | None) -> bool | None:

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
 
+from needlepath_contract._client.delivery import may_pass
 from needlepath_contract._http.deadline import start_thread, wait_for
 from needlepath_contract.errors import (
     NeedlepathError,
     QuotaError,
     RateLimitError,
-    ServerError,
-    TransportError,
     UnusableInputError,
 )
 
@@ -90,7 +89,7 @@ class Pacer:
                 self._pause_all(max(error.retry_after or backoff, 0.1), started)
                 refusals += 1
             except NeedlepathError as error:
-                if failures == _RETRIES or not _may_pass(error):
+                if failures == _RETRIES or not may_pass(error):
                     raise
                 failures += 1
                 self._stopped.wait(_RETRY_PAUSE * failures)
@@ -117,9 +116,3 @@ class Pacer:
         with self._lock:
             self.rate_limited += 1
             self._resume_at = max(self._resume_at, resume_at)
-
-
-def _may_pass(error: NeedlepathError) -> bool:
-    if isinstance(error, ServerError):
-        return error.status in (502, 503, 504)
-    return isinstance(error, TransportError)
