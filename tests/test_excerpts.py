@@ -225,3 +225,11 @@ def test_an_excerpt_is_not_found_in_the_middle_of_a_word():
 
 def test_an_excerpt_that_only_previews_its_record_gives_way_to_the_context():
     assert excerpts(with_ids("a", "b", "c"), [entry("b", "Night")], TRAINS) == [(1, "b", TRAINS)]
+
+
+def test_pieces_that_add_up_to_their_record_do_not_each_become_all_of_it():
+    records = [{"id": "a", "text": f"{INVOICE}\n{GLACIERS}"}, {"id": "b", "text": TRAINS}]
+    whole = records[0]["text"]
+    assert excerpts(records, [entry("a", INVOICE), entry("a", GLACIERS)], whole) == [
+        (0, "a", whole)
+    ]

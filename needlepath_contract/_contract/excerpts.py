@@ -4,7 +4,7 @@ The reply's `selected` list is only a claim about the context, and is used only 
 it out. Otherwise the context stays in one piece, so the excerpts never say more or less than it.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 import attrs
@@ -98,6 +98,7 @@ def _listed_pieces(records: list[Any], context: str, reply: Json) -> list[_Piece
     for index, record in enumerate(records):
         by_id[_id_of(record) or None].append(index)
 
+    entries_by_id = Counter(entry["record_id"] for entry in entries)
     pieces: list[_Piece] = []
     taken: set[tuple[int | None, int]] = set()
     for entry in entries:
@@ -109,20 +110,16 @@ def _listed_pieces(records: list[Any], context: str, reply: Json) -> list[_Piece
             candidates = _holding_every_chunk(name, entries, candidates, records)
         source = _find_record(entry, candidates, records)
 
-        text = _text_of_piece(entry, None if source is None else records[source], context)
+        whole = None if source is None else text_of(records[source])
+        text = entry.get("excerpt") or whole
+        # An only excerpt may be just a preview, when all of its record is in the context.
+        if whole and not chunk and entries_by_id[name] == 1 and whole in context:
+            text = whole
         if not text:
             return []
         pieces.append(_Piece(source, chunk, text))
         taken.add((source, chunk))
     return pieces
-
-
-def _text_of_piece(entry: Json, record: Any, context: str) -> str | None:
-    """An entry's excerpt. It may be absent, or only a preview, when all of its record is there."""
-    whole = text_of(record)
-    if whole and not entry.get("chunk_index") and whole in context:
-        return whole
-    return entry.get("excerpt") or whole
 
 
 def _holding_every_chunk(
