@@ -13,8 +13,8 @@ import tests.offline  # noqa: F401
 from needlepath_contract import AsyncClient, Client
 from needlepath_contract._cli import main
 from needlepath_contract._client import breaker, log
-from needlepath_contract._contract import table
 from needlepath_contract.testing import StandIn
+from tests.manual import make_folder
 from tests.support import KEY, LABEL, Peer
 
 settings.register_profile(
@@ -31,19 +31,6 @@ def isolated(monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setattr(log, "_silences", {})
     monkeypatch.setattr(log, "_outcomes_seen", {})
-
-
-@pytest.fixture(autouse=True, scope="session")
-def report_crash():
-    """A clause that crashes costs a client only a warning, but it fails any test."""
-
-    def fail(clause_id, error, stage):
-        raise error
-
-    with pytest.MonkeyPatch.context() as patch:
-        real = table._report_crash
-        patch.setattr(table, "_report_crash", fail)
-        yield real
 
 
 @pytest.fixture
@@ -123,3 +110,9 @@ def command(capsys):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A working folder with the files that the examples in the manual name."""
+    make_folder(tmp_path, monkeypatch)

@@ -28,7 +28,7 @@ def parser() -> ArgumentParser:
     )
     root.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-    for add_command in (_conformance, _compare, _check, _select, _serve, _spec):
+    for add_command in (_conformance, _compare, _check, _replay, _select, _serve, _spec):
         add_command(commands)
     return root
 
@@ -73,6 +73,18 @@ def _check(commands: Any) -> None:
     add("--tools", metavar="FILE", help="with --contract needle: a JSON array of tool schemas")
     _clause_options(command)
     _report_options(command, "json", "junit", "html")
+
+
+def _replay(commands: Any) -> None:
+    summary = "measure the trimmer on recorded agent runs"
+    command = _command(commands, "replay", "replay:run", summary)
+    add = command.add_argument
+    add("runs", nargs="+", metavar="RUNS", help="JSON Lines, gzipped or not, with `messages`")
+    add("--budget", nargs="+", action="extend", type=positive, metavar="N", help="default: 2000")
+    _target_options(command)
+    _operating_point_option(command)
+    _report_options(command, "json")
+    _cost_options(command)
 
 
 def _select(commands: Any) -> None:

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from needlepath_contract._spec.generate import generate
-from tests.specs import edited, ref, use
+from tests.spec.specs import edited, ref, use
 from tests.support import ROOT
 
 REPLY = "ContextResponse properties"

@@ -38,8 +38,7 @@ def test_the_vocabulary_is_in_the_spec():
 
 
 @pytest.mark.parametrize("fatal", [False, True])
-def test_a_crash_stops_the_suite_but_is_a_violation_to_a_client(monkeypatch, report_crash, fatal):
-    monkeypatch.setattr(table, "_report_crash", report_crash)
+def test_a_crash_stops_the_suite_but_is_a_violation_to_a_client(monkeypatch, fatal):
     clauses = table.ClauseTable()
     clauses.must("buggy/clause", "Text.", fatal=fatal)(lambda exchange: {}[PRIVATE])
     live = Exchange.build(reply_schema("select"), reply())

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.specs import edited, ref
+from tests.spec.specs import edited, ref
 
 REPLY, RECORD = "ContextResponse properties", "ContextRecord properties"
 SELECT = "# paths /v1/context/select post"

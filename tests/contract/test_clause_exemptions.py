@@ -12,9 +12,8 @@ from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.clauses.service import wrong_selection_id
 from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.schema import reply_schema
-from tests import test_clauses as boundaries
-from tests.support import KEY, ORIGINAL, RECORDS, REQUEST, SELECTED, reply
-from tests.test_clauses import (
+from tests.contract import test_clauses as boundaries
+from tests.contract.test_clauses import (
     CHUNKED,
     CSV,
     ESCALATED,
@@ -39,6 +38,7 @@ from tests.test_clauses import (
     ladder,
     sent,
 )
+from tests.support import KEY, ORIGINAL, RECORDS, REQUEST, SELECTED, reply
 
 
 def holding(*texts):

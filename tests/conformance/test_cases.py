@@ -8,8 +8,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from needlepath_contract.testing import run_conformance
-from tests import gate as shared
-from tests.gate import (
+from tests.conformance import gate as shared
+from tests.conformance.gate import (
     FIXTURES,
     assert_lacks_evidence,
     fails_inside,

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from needlepath_contract._conformance.latency import Histogram
-from tests import gate as shared
-from tests.gate import FIXTURES, assert_lacks_evidence
+from tests.conformance import gate as shared
+from tests.conformance.gate import FIXTURES, assert_lacks_evidence
+from tests.conformance.test_audit import GOOD, SELECT, har_entry
 from tests.support import CALL, LABEL, PRIVATE, REQUEST, reply
-from tests.test_audit import GOOD, SELECT, har_entry
 
 check, gate = shared.check, shared.gate
 

@@ -13,12 +13,11 @@ import attrs
 import pytest
 
 from needlepath_contract import ConfigurationError
-from needlepath_contract._contract import table
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._standin.faults import FAULTS
 from needlepath_contract.testing import StandIn, run_conformance
-from tests import gate as shared
-from tests.gate import (
+from tests.conformance import gate as shared
+from tests.conformance.gate import (
     FIXTURES,
     assert_lacks_evidence,
     bare,
@@ -316,10 +315,9 @@ def test_a_server_that_never_answers(suite, peer):
     assert len(server.seen) <= 2
 
 
-def test_a_clause_that_crashes_fails_the_suite(suite, monkeypatch, report_crash):
+def test_a_clause_that_crashes_fails_the_suite(suite, monkeypatch):
     crashing = attrs.evolve(CLAUSES.clauses["tokens/saved"], check=lambda exchange: 1 / 0)
     monkeypatch.setattr(CLAUSES, "_by_stage", dict.fromkeys(CLAUSES._by_stage, (crashing,)))
-    monkeypatch.setattr(table, "_report_crash", report_crash)
     assert_lacks_evidence(suite(None), "tokens/saved crashed with ZeroDivisionError")
 
 

@@ -12,7 +12,7 @@ from needlepath_contract._samples import Sampler, fill_required
 from needlepath_contract._spec.bundle import bundle, find_routes
 from needlepath_contract._spec.load import Source
 from needlepath_contract._spec.normal import normalise
-from tests.specs import edited, ref
+from tests.spec.specs import edited, ref
 from tests.support import REQUEST, reply
 
 WORD = {"type": "string"}

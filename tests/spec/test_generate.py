@@ -17,7 +17,7 @@ from openapi_spec_validator import validate
 from needlepath_contract._spec.load import Source
 from needlepath_contract._spec.normal import normalise
 from needlepath_contract._spec.previous import changes_since
-from tests.specs import edited, importing, ref, use
+from tests.spec.specs import edited, importing, ref, use
 from tests.support import ROOT
 
 REPLY = "ContextResponse properties"
@@ -282,7 +282,7 @@ def test_the_record_that_the_first_release_kept_is_still_read(tmp_path):
         recorded = json.dumps({"pets": fixture["recorded"]}).encode()
         return changes_since(recorded, {"pets": normalise(Source(path))})
 
-    fixture = json.loads((ROOT / "tests/source_version_1.json").read_text())
+    fixture = json.loads((ROOT / "tests/fixtures/source_version_1.json").read_text())
     assert changes() == []
     fixture["spec"]["components"]["schemas"]["Cat"]["required"] = ["lives"]
     fixture["spec"]["components"]["schemas"]["Dog"]["minContains"] = 2

@@ -12,7 +12,7 @@ from needlepath_contract._spec.diff import diff
 from needlepath_contract._spec.load import Source
 from needlepath_contract._spec.normal import normalise
 from needlepath_contract.errors import UnusableInputError
-from tests.specs import edited, ref
+from tests.spec.specs import edited, ref
 
 NAMES = st.sampled_from(["a", "b", "title"])
 TYPES = st.sampled_from(["string", "integer", "number", "array", "object", "null"])

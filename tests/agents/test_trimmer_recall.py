@@ -3,7 +3,7 @@
 import pytest
 
 from needlepath_contract._agents import recall
-from tests import test_trimmer
+from tests.agents import test_trimmer
 from tests.histories import (
     FACT,
     FORMATS,

@@ -16,8 +16,8 @@ from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.schema import reply_schema
 from needlepath_contract._standin import engine
-from tests import gate as shared
-from tests.gate import assert_lacks_evidence, having
+from tests.conformance import gate as shared
+from tests.conformance.gate import assert_lacks_evidence, having
 from tests.support import KEY, ORIGINAL, PRIVATE, REQUEST, reply
 
 check, gate = shared.check, shared.gate

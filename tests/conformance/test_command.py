@@ -13,8 +13,8 @@ import pytest
 from needlepath_contract import __version__
 from needlepath_contract._cli import main
 from needlepath_contract._conformance import audit
-from tests import gate as shared
-from tests.gate import assert_lacks_evidence, rewriting
+from tests.conformance import gate as shared
+from tests.conformance.gate import assert_lacks_evidence, rewriting
 from tests.support import KEY, PRIVATE, reply
 
 check, gate = shared.check, shared.gate
