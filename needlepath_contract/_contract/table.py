@@ -8,7 +8,6 @@ all of its needs are met, and is otherwise "not exercised":
     request   the same for the request
     facts     `Fact`s that must be true of the exchange
     probe     the tag of the suite's probes that it is about
-    slow      it reads every word that was sent, so an audit runs it on a sample
 
 Each need is checked against the table's vocabulary when the clause is defined, because a mistyped
 one could never be met, and the clause would never run.
@@ -32,28 +31,32 @@ Verdict = Literal[True] | Mismatch | list[Mismatch] | None
 Check = Callable[[E], Verdict]
 
 
-class Fact(StrEnum):
-    """Something that a clause can require of an exchange."""
+class BaseFact(StrEnum):
+    """Something that a clause can require of an exchange. Each contract can add its own.
 
-    ANSWER = "the request was answered with a success"
-    OBJECT = "the reply is a JSON object"
-    REQUEST = "the request is known"
-    FROM_SERVER = "the reply came straight from a server"
-    SELECTION = "the engine made a selection"
-    ENGINE_FAILURE = "the engine engaged, and then fell back"
-    STAND_DOWN = "the engine stood down"
-    ESCALATION = "the engine escalated"
-    CALLS = "the turn has function calls"
-    TOOLS = "the tools are known"
+    The value is what a report says when the fact was never true, so that the clause never ran.
+    """
+
+
+class Fact(BaseFact):
+    ANSWER = "no valid request was answered with a success"
+    OBJECT = "no reply was a JSON object"
+    REQUEST = "no request was recorded with its reply"
+    FROM_SERVER = "no reply is known to have come straight from a server"
+    SELECTION = "no reply was a selection"
+    ENGINE_FAILURE = "the engine never failed"
+    STAND_DOWN = "the engine never stood down"
+    ESCALATION = "the engine never escalated"
+    CALLS = "no turn had function calls"  # MOVED to needle.TurnFact
+    TOOLS = "no --tools were given"  # MOVED to needle.TurnFact
 
 
 class Needs(TypedDict, total=False):
     stage: Stage
     reply: Collection[str]
     request: Collection[str]
-    facts: Collection[Fact]
+    facts: Collection[BaseFact]
     probe: str
-    slow: bool
 
 
 @attrs.frozen(kw_only=True)
@@ -69,7 +72,6 @@ class Clause(Generic[E]):
     request: frozenset[str]
     facts: frozenset[Fact]
     probe: str | None
-    slow: bool
     needs: frozenset[str] = attrs.field(init=False)
     """All of the above in one set, which is quick to compare with what an exchange offers."""
 
@@ -107,7 +109,7 @@ class ClauseTable(Generic[E]):
         reply_fields: Iterable[str] = (),
         request_fields: Iterable[str] = (),
         probe_tags: Iterable[str] = (),
-        own_facts: Callable[[E], Iterable[Fact]] = lambda exchange: (),
+        own_facts: Callable[[E], Iterable[BaseFact]] = lambda exchange: (),
     ) -> None:
         """The first three are the vocabulary. `own_facts` reads this contract's facts off a reply.
 
@@ -142,9 +144,8 @@ class ClauseTable(Generic[E]):
         stage: Stage = Stage.CLIENT,
         reply: Collection[str] = (),
         request: Collection[str] = (),
-        facts: Collection[Fact] = (),
+        facts: Collection[BaseFact] = (),
         probe: str | None = None,
-        slow: bool = False,
     ) -> Check[E]:
         unknown = set(reply) - self.reply_fields
         unknown |= set(request) - self.request_fields
@@ -166,7 +167,6 @@ class ClauseTable(Generic[E]):
             request=frozenset(request),
             facts=frozenset(map(Fact, facts)),
             probe=probe,
-            slow=slow,
         )
         for running_stage, clauses in self._by_stage.items():
             if running_stage >= clause.stage:
@@ -174,7 +174,11 @@ class ClauseTable(Generic[E]):
         return check
 
     def judge(
-        self, exchange: E, coverage: Coverage | None = None, *, skip_slow: bool = False
+        self,
+        exchange: E,
+        coverage: Coverage | None = None,
+        *,
+        skip_slow: bool = False,  # MOVED: ignored
     ) -> list[Violation]:
         """Run every clause that applies, and add to `coverage` what was seen and what held.
 
@@ -186,7 +190,7 @@ class ClauseTable(Generic[E]):
         coverage = coverage or Coverage()
         coverage.needs_met |= needs_met
         for clause in self._by_stage[exchange.stage]:
-            if not clause.needs <= needs_met or (skip_slow and clause.slow):
+            if not clause.needs <= needs_met:
                 continue
             try:
                 verdict = clause.check(exchange)

@@ -99,7 +99,6 @@ def bill_is_above_the_input(exchange: Exchange) -> Verdict:
     "usage/published-estimate",
     "`usage.input_tokens` follows the vendor's published estimate.",
     stage=Stage.AUDIT,
-    slow=True,
     reply=["usage"],
     request=["records", "task"],
 )
