@@ -12,8 +12,8 @@ import attrs
 from needlepath_contract._contract.foreign import is_foreign, is_foreign_to_original
 from needlepath_contract._contract.original import has_context, texts_in
 from needlepath_contract._contract.pruning import prune_invalid
-from needlepath_contract._contract.redaction import hide_key, redact
 from needlepath_contract._contract.schema import Json, Mismatch, Schema, request_schema
+from needlepath_contract._text import hide_key, redact
 
 _SCREENED_OUTCOMES = ("sanitized_fallback", "blocked")
 _SCREENING_ACTIONS = ("quarantine", "block")

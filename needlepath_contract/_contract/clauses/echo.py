@@ -5,10 +5,9 @@ import re
 
 from needlepath_contract._contract.clauses.base import must
 from needlepath_contract._contract.exchange import Exchange
-from needlepath_contract._contract.redaction import holds_key
 from needlepath_contract._contract.schema import Mismatch
 from needlepath_contract._contract.table import Fact, Verdict
-from needlepath_contract._text import json_type
+from needlepath_contract._text import holds_key, json_type
 
 _ADVISED_ID = re.compile(r"[A-Za-z0-9._:-]{0,128}")
 
