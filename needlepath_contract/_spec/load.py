@@ -182,6 +182,16 @@ class Source:
         return copy
 
 
+def read_yaml(text: str) -> list[Any]:
+    """The documents in `text`. Raises YAMLError for bad syntax, and ValueError past a limit."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = BoundedConstructor
+    try:
+        return list(yaml.load_all(text))
+    except (RecursionError, ExpandsTooFarError):
+        raise ValueError(_TOO_BIG) from None
+
+
 class ExpandsTooFarError(Exception):
     pass
 
