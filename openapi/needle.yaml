@@ -13,23 +13,27 @@ components:
       type: object
       required: [type, success, function_calls]
       properties:
-        type: {type: string, x-extensible-enum: [call, respond, text, refuse]}
+        type:
+          type: string
+          x-extensible-enum: [call, respond, text, refuse]
+          description: What kind of turn this is.
         success: {type: boolean, description: "False means a failed turn, whatever the type says."}
         function_calls:
           type: array
           description: Can be empty even when the type is call.
           items: {$ref: "#/components/schemas/NeedleCall"}
-        error: {type: [string, "null"]}
-        error_code: {type: [string, integer, "null"]}
-        reasoning: {type: [string, "null"]}
+        error: {type: [string, "null"], description: "What went wrong, in words."}
+        error_code: {type: [string, integer, "null"], description: "What went wrong, as a code."}
+        reasoning: {type: [string, "null"], description: The model's account of its choice.}
         confidence:
           {type: [number, "null"], minimum: 0, maximum: 1, description: Usually null for tuned weights.}
         prefill_tps: {type: [number, "null"], description: Prompt tokens read per second.}
         decode_tps: {type: [number, "null"], description: Tokens written per second.}
-        peak_ram_mb: {type: [number, "null"]}
-        reason: {type: [string, "null"]}
-        message: {type: [string, "null"]}
+        peak_ram_mb: {type: [number, "null"], description: The most memory that the turn used.}
+        reason: {type: [string, "null"], description: Why the turn ended as it did.}
+        message: {type: [string, "null"], description: Text that came with the turn.}
         validation:
+          description: The engine's doubts about its calls.
           anyOf: [{$ref: "#/components/schemas/NeedleValidation"}, {type: "null"}]
         suppressed_calls:
           type: [array, "null"]
@@ -46,8 +50,8 @@ components:
       type: object
       required: [name]
       properties:
-        name: {type: string}
-        arguments: {type: [object, "null"]}
+        name: {type: string, description: The tool to call.}
+        arguments: {type: [object, "null"], description: "The arguments for it, by name."}
 
     NeedleValidation:
       description: The engine's doubts about its own calls.

@@ -1,5 +1,6 @@
 """The types that models and routes share."""
 
+import re
 from collections.abc import Mapping, MutableMapping, Sized
 from typing import IO, Any, BinaryIO, Generic, Literal, TypeVar
 
@@ -21,24 +22,86 @@ class Unset:
 
 UNSET: Unset = Unset()
 
-_LABELS = ("id", "kind", "label", "mode", "operating_point")
+# The routes of these models are never sent a record.
+_PLAIN_MODELS = "HealthResponse OperatingPoint OutcomeRequest OutcomeResponse".split()
+# The caller names things in these fields. A server could quote a record in any string of its own.
+_NAME_FIELDS = "id step_id required_record_ids parent_record_ids tool_name operating_point".split()
+_LISTED_VALUES = set(
+    [
+        "accepted",
+        "adaptive",
+        "agent",
+        "application",
+        "artifact",
+        "audit",
+        "auto",
+        "automated_eval",
+        "bad_request",
+        "block",
+        "blocked",
+        "call",
+        "enforce",
+        "engage:needle",
+        "engaged",
+        "engine_error",
+        "error",
+        "escalated",
+        "external_data",
+        "fallback",
+        "fast",
+        "fixed",
+        "human",
+        "hybrid",
+        "keep",
+        "llm_response",
+        "not_found",
+        "off",
+        "ok",
+        "plain",
+        "quarantine",
+        "refuse",
+        "relational",
+        "request_too_large",
+        "respond",
+        "sanitized_fallback",
+        "standdown:flat_gap",
+        "stood_down",
+        "text",
+        "text_and_records_both_set",
+        "tool",
+        "tool_call",
+        "tool_result",
+        "tool_schema",
+        "user",
+        "user_input",
+    ]
+)
+_LABEL = re.compile(r"np-\d{4}-\d\d-r\d+")
+_KEY = re.compile(r"np_(live|test)_")
 
 
 def describe(model: Any) -> str:
-    """A repr for models. It gives text by length alone, since text may be a caller's records."""
+    """The repr of a model. What can hold record text is given by its size alone."""
     parts = []
     for name in fields_dict(type(model)):
         value = getattr(model, name)
-        if value is UNSET or (name == "additional_properties" and not value):
-            continue
-        if value is None or isinstance(value, (int, float)) or has(type(value)):
-            parts.append(f"{name}={value!r}")
-        elif isinstance(value, str) and name in _LABELS:
-            parts.append(f"{name}={value[:64]!r}")
-        else:
-            size = f" of {len(value)}" if isinstance(value, Sized) else ""
-            parts.append(f"{name}=<{type(value).__name__}{size}>")
+        if value is not UNSET and (value or name != "additional_properties"):
+            is_plain = type(model).__name__ in _PLAIN_MODELS or name in _NAME_FIELDS
+            parts.append(f"{name}={_show(value, is_plain)}")
     return f"{type(model).__name__}({', '.join(parts)})"
+
+
+def _show(value: Any, is_plain: bool) -> str:
+    if value is None or isinstance(value, (int, float)) or has(type(value)):
+        return repr(value)
+    if isinstance(value, list):
+        items = [_show(item, is_plain) for item in value[:100]] + ["..."] * (len(value) > 100)
+        return f"[{', '.join(items)}]"
+    if isinstance(value, str) and not _KEY.search(value):
+        if is_plain or not value or value in _LISTED_VALUES or _LABEL.fullmatch(value):
+            return repr(value[:128])
+    size = f" of {len(value)}" if isinstance(value, Sized) else ""
+    return f"<{type(value).__name__}{size}>"
 
 
 # What httpx takes as `files`: a name, the content, a media type, and perhaps headers.

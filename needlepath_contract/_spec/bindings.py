@@ -45,7 +45,7 @@ def write_bindings(outline: Outline, target: Path) -> None:
         in_parsing_order=lambda members: _in_parsing_order(members, outline),
     )
     project.env.tests.update(holding_models=_holds_models)
-    project.env.globals.update(wire_names=outline.wire_names)
+    project.env.globals.update(wire_names=outline.wire_names, listed_values=outline.listed_values)
 
     with contextlib.redirect_stdout(io.StringIO()):
         problems = project.build()

@@ -37,6 +37,9 @@ class Outline:
         self._route_modules: set[str] = set()
 
         schemas = document["components"]["schemas"]
+        parts = [part for root in schemas.values() for _, part in walk.descend(root)]
+        listed = [part.get("enum") or part.get("x-extensible-enum", []) for part in parts]
+        self.listed_values = sorted({v for values in listed for v in values if isinstance(v, str)})
         models = [name for name in schemas if _is_model(schemas[name])]
         # Components choose their names first, and those that are good class names before the rest.
         for name in sorted(models, key=lambda name: pascal_case(name) != name):

@@ -17,9 +17,10 @@ class AdaptiveBudget:
     """A ladder of budgets, climbed until a selection covers the task.
 
     Attributes:
-        initial_tokens (int):
-        escalation_tokens (list[int] | Unset):
-        allow_full_context_fallback (bool | Unset):
+        initial_tokens (int): The first budget to try.
+        escalation_tokens (list[int] | Unset): The larger budgets to try next, in order.
+        allow_full_context_fallback (bool | Unset): Whether the whole context may come back when no
+            budget is enough.
     """
 
     initial_tokens: int

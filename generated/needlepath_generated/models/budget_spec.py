@@ -22,16 +22,18 @@ class BudgetSpec:
     """How much context may come back, and under which policy.
 
     Attributes:
-        max_context_tokens (int):
+        max_context_tokens (int): The most tokens that the selection may take.
         operating_point (None | str | Unset): An opaque label whose policy never changes. It counts
             only here, in the budget.
         capacity_cap_tokens (int | None | Unset): The room that the whole context would have to fit
             in.
-        max_records (int | None | Unset):
-        max_excerpt_tokens_per_record (int | None | Unset):
-        mode (BudgetSpecMode | Unset):
-        adaptive (AdaptiveBudget | None | Unset):
-        require_evidence_coverage (bool | None | Unset):
+        max_records (int | None | Unset): The most records that the selection may hold.
+        max_excerpt_tokens_per_record (int | None | Unset): The most tokens to take from one record.
+        mode (BudgetSpecMode | Unset): Whether to try one budget or a ladder of them. The default is
+            fixed.
+        adaptive (AdaptiveBudget | None | Unset): The ladder for the adaptive mode.
+        require_evidence_coverage (bool | None | Unset): Asks for a selection that covers the
+            evidence that the task needs.
         autochunk (bool | None | Unset): Splits long records into pieces, which keep the record's
             id.
     """

@@ -18,17 +18,18 @@ class ContextRecord:
     """One piece of context, to be kept, cut down or dropped.
 
     Attributes:
-        text (str):
-        kind (ContextRecordKind | Unset):
+        text (str): The content of the record.
+        kind (ContextRecordKind | Unset): What sort of content this is. The default is
+            external_data.
         id (None | str | Unset): Comes back as record_id.
-        source (None | str | Unset):
-        source_kind (None | str | Unset):
-        title (None | str | Unset):
-        step_id (None | str | Unset):
+        source (None | str | Unset): Where the record came from, such as a path or a URL.
+        source_kind (None | str | Unset): Who or what produced the record.
+        title (None | str | Unset): A heading for the record. It counts towards the bill.
+        step_id (None | str | Unset): The step of a run that produced the record.
         importance (float | Unset): Leave it out to be neutral. Zero stands the record down, and
             null is refused.
-        keywords (list[str] | Unset):
-        tags (list[str] | Unset):
+        keywords (list[str] | Unset): Terms that describe the record.
+        tags (list[str] | Unset): Your own labels for the record.
         attributes (Any | Unset):
     """
 

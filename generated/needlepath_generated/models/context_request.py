@@ -42,9 +42,11 @@ class ContextRequest:
             come back in a denser encoding.
         return_per_record (bool | Unset): With false the reply's selected list is empty.
         return_trace (bool | None | Unset): Asks for selection_trace.
-        selection_strategy (None | str | Unset):
-        support_contract (None | str | Unset):
-        security_mode (ContextRequestSecurityMode | None | Unset):
+        selection_strategy (None | str | Unset): Names a way of selecting, in place of the service's
+            own choice.
+        support_contract (None | str | Unset): What kind of evidence a selection has to hold.
+        security_mode (ContextRequestSecurityMode | None | Unset): What screening does about
+            instructions planted in the text.
     """
 
     records: list[ContextRecord]

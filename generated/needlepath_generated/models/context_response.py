@@ -30,15 +30,15 @@ class ContextResponse:
         rendered_context (str): The selection as one text. After a stand-down it can be a
             placeholder.
         tokens_before (int): Size of the input by the engine's count. Not the bill.
-        tokens_after (int): Size of the selection by the same count.
-        tokens_saved (int): The difference of the two.
-        records_available (int):
-        records_selected (int):
+        tokens_after (int): Size of the selection by the engine's count.
+        tokens_saved (int): tokens_before less tokens_after.
+        records_available (int): How many records the engine had to choose from.
+        records_selected (int): How many it chose. Go by this, and not by the length of selected.
         fallback_used (bool): True when the engine left the input as it was.
         outcome (str): What the engine did. New values arrive without a new API version.
         engine_latency_ms (float): Time spent inside the engine.
         policy_version (None | str | Unset): The policy that ran.
-        selected (list[SelectedRecord] | Unset):
+        selected (list[SelectedRecord] | Unset): What was taken from each chosen record.
         records_expanded (int | Unset): Candidates beyond the records sent. Only in replies to
             autochunk requests.
         selection_error (None | str | Unset): The exception that the engine hit. It can quote record
@@ -48,14 +48,15 @@ class ContextResponse:
         reduction_ratio (float | Unset): The share of tokens_before that was saved.
         safety (None | Safety | Unset): Null means that nothing was judged, which is not an
             approval.
-        gate (Gate | None | Unset):
+        gate (Gate | None | Unset): A second opinion on whether to select, which has no effect.
         format_metrics (FormatMetrics | Unset): Diagnostics.
         usage (Usage | Unset): The billing receipt.
-        task_kind (None | str | Unset):
-        selection_trace (None | SelectionTrace | Unset):
-        selection_strategy_used (None | str | Unset):
-        support_contract_used (None | str | Unset):
-        adapter_attempt_count (int | None | Unset):
+        task_kind (None | str | Unset): What kind of task the engine took this to be.
+        selection_trace (None | SelectionTrace | Unset): What became of each record, if return_trace
+            asked for it.
+        selection_strategy_used (None | str | Unset): The way of selecting that ran.
+        support_contract_used (None | str | Unset): The kind of evidence that was looked for.
+        adapter_attempt_count (int | None | Unset): How many attempts the service made.
     """
 
     request_id: str

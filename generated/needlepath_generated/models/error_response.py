@@ -17,8 +17,8 @@ class ErrorResponse:
     """The service sends error. The gateway in front of it sends message.
 
     Attributes:
-        error (str | Unset):
-        message (str | Unset):
+        error (str | Unset): The service's code for the error.
+        message (str | Unset): The error in words. It can quote record text.
     """
 
     error: str | Unset = UNSET

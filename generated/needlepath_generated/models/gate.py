@@ -17,8 +17,8 @@ class Gate:
     """A second opinion that has no effect, and can differ from the outcome.
 
     Attributes:
-        engaged (bool | Unset):
-        reason (str | Unset):
+        engaged (bool | Unset): Whether the gate would have made a selection.
+        reason (str | Unset): Why it would or would not.
         signals (Any | Unset):
     """
 

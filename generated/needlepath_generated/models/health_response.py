@@ -16,10 +16,10 @@ T = TypeVar("T", bound="HealthResponse")
 class HealthResponse:
     """
     Attributes:
-        status (str):
-        service (str | Unset):
-        endpoint (str | Unset):
-        default_operating_point (None | str | Unset):
+        status (str): The state of the service.
+        service (str | Unset): The name of what answered.
+        endpoint (str | Unset): The path of the select route.
+        default_operating_point (None | str | Unset): The label that runs when a budget pins none.
     """
 
     status: str

@@ -16,7 +16,7 @@ T = TypeVar("T", bound="NeedleCall")
 class NeedleCall:
     """
     Attributes:
-        name (str):
+        name (str): The tool to call.
         arguments (Any | Unset):
     """
 

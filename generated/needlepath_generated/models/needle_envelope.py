@@ -22,19 +22,19 @@ class NeedleEnvelope:
     """One turn of the model.
 
     Attributes:
-        type_ (str):
+        type_ (str): What kind of turn this is.
         success (bool): False means a failed turn, whatever the type says.
         function_calls (list[NeedleCall]): Can be empty even when the type is call.
-        error (None | str | Unset):
-        error_code (int | None | str | Unset):
-        reasoning (None | str | Unset):
+        error (None | str | Unset): What went wrong, in words.
+        error_code (int | None | str | Unset): What went wrong, as a code.
+        reasoning (None | str | Unset): The model's account of its choice.
         confidence (float | None | Unset): Usually null for tuned weights.
         prefill_tps (float | None | Unset): Prompt tokens read per second.
         decode_tps (float | None | Unset): Tokens written per second.
-        peak_ram_mb (float | None | Unset):
-        reason (None | str | Unset):
-        message (None | str | Unset):
-        validation (NeedleValidation | None | Unset):
+        peak_ram_mb (float | None | Unset): The most memory that the turn used.
+        reason (None | str | Unset): Why the turn ended as it did.
+        message (None | str | Unset): Text that came with the turn.
+        validation (NeedleValidation | None | Unset): The engine's doubts about its calls.
         suppressed_calls (list[NeedleCall] | None | Unset): Calls that version 3 made and then held
             back.
         results (Any | Unset):

@@ -16,8 +16,8 @@ T = TypeVar("T", bound="OperatingPoint")
 class OperatingPoint:
     """
     Attributes:
-        label (str):
-        policy_version (None | str | Unset):
+        label (str): The value to send as the operating_point of a budget.
+        policy_version (None | str | Unset): The policy that the label runs.
     """
 
     label: str

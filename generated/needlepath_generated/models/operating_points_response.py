@@ -20,7 +20,7 @@ T = TypeVar("T", bound="OperatingPointsResponse")
 class OperatingPointsResponse:
     """
     Attributes:
-        operating_points (list[OperatingPoint]):
+        operating_points (list[OperatingPoint]): The labels that the service lists.
     """
 
     operating_points: list[OperatingPoint]

@@ -21,12 +21,13 @@ class OutcomeRequest:
     """Needs task_success, context_sufficient or both.
 
     Attributes:
-        selection_id (str):
-        task_success (bool | None | Unset):
-        context_sufficient (bool | None | Unset):
-        evaluation_source (None | OutcomeRequestEvaluationSource | Unset):
-        task_latency_ms (int | None | Unset):
-        baseline_task_latency_ms (int | None | Unset):
+        selection_id (str): From the x-needlepath-selection-id header of the selection's reply.
+        task_success (bool | None | Unset): Whether the task succeeded.
+        context_sufficient (bool | None | Unset): Whether the selection held all that the task
+            needed.
+        evaluation_source (None | OutcomeRequestEvaluationSource | Unset): Who or what judged that.
+        task_latency_ms (int | None | Unset): How long the task took with the selection.
+        baseline_task_latency_ms (int | None | Unset): How long it takes with the whole context.
     """
 
     selection_id: str

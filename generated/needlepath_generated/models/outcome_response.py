@@ -16,8 +16,8 @@ T = TypeVar("T", bound="OutcomeResponse")
 class OutcomeResponse:
     """
     Attributes:
-        status (str):
-        selection_id (str):
+        status (str): Whether the report was taken.
+        selection_id (str): The id that was sent.
     """
 
     status: str

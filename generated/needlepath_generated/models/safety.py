@@ -21,13 +21,14 @@ class Safety:
     """A verdict on whether the selection covers the task.
 
     Attributes:
-        selection_safe (bool | Unset):
-        fallback_required (bool | Unset):
-        fallback_reason (None | str | Unset):
-        coverage_score (float | None | Unset):
-        evidence_shape (None | str | Unset):
-        evidence_terms (None | SafetyEvidenceTerms | Unset):
-        repair_reasons (list[str] | Unset):
+        selection_safe (bool | Unset): Whether the selection covers the task.
+        fallback_required (bool | Unset): Whether the whole context should be used instead.
+        fallback_reason (None | str | Unset): Why it should.
+        coverage_score (float | None | Unset): How much of the needed evidence was selected.
+        evidence_shape (None | str | Unset): The kind of evidence that the task was taken to need.
+        evidence_terms (None | SafetyEvidenceTerms | Unset): The terms behind the verdict, in named
+            groups. They can quote record text.
+        repair_reasons (list[str] | Unset): Why the engine amended its first selection.
     """
 
     selection_safe: bool | Unset = UNSET

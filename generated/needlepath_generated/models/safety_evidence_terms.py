@@ -14,6 +14,8 @@ T = TypeVar("T", bound="SafetyEvidenceTerms")
 
 @_attrs_define(repr=False)
 class SafetyEvidenceTerms:
+    """The terms behind the verdict, in named groups. They can quote record text."""
+
     additional_properties: dict[str, list[str]] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:

@@ -17,16 +17,16 @@ class SelectedRecord:
     """One record, or piece of a record, in a selection.
 
     Attributes:
-        record_id (str):
-        kind (str | Unset):
-        title (None | str | Unset):
-        source (None | str | Unset):
-        score (float | Unset):
-        reason (str | Unset):
+        record_id (str): The id of the record that this comes from.
+        kind (str | Unset): The kind of that record.
+        title (None | str | Unset): The title of that record.
+        source (None | str | Unset): The source of that record.
+        score (float | Unset): How well the record serves the task. Higher is better.
+        reason (str | Unset): Why it was chosen.
         excerpt (str | Unset): Taken from the record, perhaps with gaps and other spacing.
-        excerpt_format (str | Unset):
-        selected_tokens (int | Unset):
-        chunk_index (int | None | Unset): Counts from 1.
+        excerpt_format (str | Unset): The encoding of the excerpt, which render_format can change.
+        selected_tokens (int | Unset): The size of the excerpt.
+        chunk_index (int | None | Unset): Which piece of the record, counting from 1.
     """
 
     record_id: str

@@ -23,7 +23,7 @@ class SelectionTrace:
     Attributes:
         version (Any | Unset):
         delivery (Any | Unset):
-        records (list[TraceRecord] | Unset):
+        records (list[TraceRecord] | Unset): An entry for each record.
     """
 
     version: Any | Unset = UNSET

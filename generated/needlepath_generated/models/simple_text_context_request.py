@@ -30,7 +30,7 @@ class SimpleTextContextRequest:
     """A request made of one text, which the service splits.
 
     Attributes:
-        text (str):
+        text (str): The whole context, as one text.
         task (TaskSpec): What the context is for.
         budget (BudgetSpec): How much context may come back, and under which policy.
         request_id (str | Unset): Comes back unchanged, and is logged by the service. Up to 128 of
@@ -40,9 +40,11 @@ class SimpleTextContextRequest:
             excerpt may come back in a denser encoding.
         return_per_record (bool | Unset): With false the reply's selected list is empty.
         return_trace (bool | None | Unset): Asks for selection_trace.
-        selection_strategy (None | str | Unset):
-        support_contract (None | str | Unset):
-        security_mode (None | SimpleTextContextRequestSecurityMode | Unset):
+        selection_strategy (None | str | Unset): Names a way of selecting, in place of the service's
+            own choice.
+        support_contract (None | str | Unset): What kind of evidence a selection has to hold.
+        security_mode (None | SimpleTextContextRequestSecurityMode | Unset): What screening does
+            about instructions planted in the text.
     """
 
     text: str

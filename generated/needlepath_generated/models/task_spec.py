@@ -17,16 +17,17 @@ class TaskSpec:
     """What the context is for.
 
     Attributes:
-        prompt (str):
-        tool_name (None | str | Unset):
+        prompt (str): The question or instruction that the context has to serve.
+        tool_name (None | str | Unset): The tool that the task is about to use.
         required_record_ids (list[str] | Unset): Records that a selection has to keep.
-        parent_record_ids (list[str] | Unset):
-        keywords (list[str] | Unset):
-        tags (list[str] | Unset):
-        step_id (None | str | Unset):
-        recent_prompts (list[str] | Unset):
-        output_mode (None | str | Unset):
-        output_token_budget (int | None | Unset):
+        parent_record_ids (list[str] | Unset): Records that this task follows from.
+        keywords (list[str] | Unset): Terms that matter to the task.
+        tags (list[str] | Unset): Your own labels for the task.
+        step_id (None | str | Unset): The step of a run that this task is.
+        recent_prompts (list[str] | Unset): Earlier prompts of the conversation. They count towards
+            the bill.
+        output_mode (None | str | Unset): The kind of answer that the model will be asked for.
+        output_token_budget (int | None | Unset): How many tokens that answer may take.
     """
 
     prompt: str

@@ -16,12 +16,12 @@ T = TypeVar("T", bound="TraceRecord")
 class TraceRecord:
     """
     Attributes:
-        input_index (int | Unset):
-        record_id (None | str | Unset):
-        disposition (str | Unset):
-        reason (None | str | Unset):
-        source_tokens (int | None | Unset):
-        delivered_tokens (int | None | Unset):
+        input_index (int | Unset): The position of the record in the request.
+        record_id (None | str | Unset): The id of the record.
+        disposition (str | Unset): What the engine did with the record.
+        reason (None | str | Unset): Why it did so.
+        source_tokens (int | None | Unset): The size of the record as it was sent.
+        delivered_tokens (int | None | Unset): The size of what came back from it.
     """
 
     input_index: int | Unset = UNSET
