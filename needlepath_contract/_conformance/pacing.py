@@ -1,15 +1,13 @@
 """Send requests a few at a time, under a cap on their number, and wait out rate limits."""
 
-import math
-import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from needlepath_contract._client.delivery import may_pass
-from needlepath_contract._http.deadline import start_thread, wait_for
 from needlepath_contract.errors import (
     NeedlepathError,
     QuotaError,
@@ -51,25 +49,29 @@ class Pacer:
     def map(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
         """The results of `work`, in order. Ctrl-C does not wait for the threads that it runs on."""
         futures: list[Future[Result]] = [Future() for _ in jobs]
-        waiting: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-        for index in [*range(len(jobs)), *[None] * _AT_ONCE]:
-            waiting.put(index)
+        waiting = deque(zip(jobs, futures, strict=True))
 
         def take_jobs() -> None:
-            for index in iter(waiting.get, None):
-                assert index is not None
+            while True:
                 try:
-                    futures[index].set_result(work(jobs[index]))
+                    job, future = waiting.popleft()
+                except IndexError:
+                    return
+                try:
+                    future.set_result(work(job))
                 except Exception as error:
-                    futures[index].set_exception(error)
+                    future.set_exception(error)
 
+        # An executor would not do, because Python waits for its threads at exit.
         for _ in range(_AT_ONCE):
-            start_thread(take_jobs)
+            threading.Thread(target=take_jobs, daemon=True).start()
         for future in futures:
-            yield wait_for(future, math.inf)
+            while not wait([future], timeout=0.25).done:
+                pass  # Ctrl-C does not interrupt a wait on every system, so each wait is short.
+            yield future.result()
 
     def send(self, attempt: Callable[[], Result]) -> Result:
-        """Repeat `attempt`, which sends one request, for as long as its error may pass.
+        """Repeat `attempt`, which sends one request, while its error is one that is retried.
 
         Raises:
             HeldBackError: The cap came first.
