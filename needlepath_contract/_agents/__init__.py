@@ -5,16 +5,19 @@ billed each time, and rewrites the start of the prompt, which the model's provid
 each large tool result is selected once, for a task made only of the messages before it, and the
 answer is replayed from then on.
 
+    trimmer    `Trimmer`, which ties the others together. Start here.
     history    finds the tool results in a list of messages, and puts new text in their place
-    question   what the service is asked about a result, and the cache key of that question
-    answer     what the service's reply means for the model, and how a cut is marked
-    memory     where answers are kept
-    flights    one request at a time for each question
+    question   the task that goes to the service with a result
+    answer     sends a result as pieces, and turns the reply into what the model gets
+    split      where a text may be cut
+    cut        puts the kept parts back in order, and marks the gaps
+    recall     the tool with which a model reads what was cut
+    memory     the answers and flags that a trimmer knows
+    shared     the caller's cache: a mapping, or Redis
+    version1   reads the cache entries of 0.2.0
     bridge     either kind of client, from either kind of code
-    recall     the tool with which a model asks for what was cut
-    trimmer    `Trimmer`, which ties these together
+    adapter    what the framework adapters share
     documents  the one call behind the two document adapters
-    extras     what an adapter says when its framework is missing
 
 Nothing here imports an agent framework.
 """

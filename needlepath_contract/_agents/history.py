@@ -6,14 +6,22 @@ everything, so one reader serves all three, and passes over whatever it does not
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from needlepath_contract._agents.question import Question, Turn
+from needlepath_contract._agents.question import Question, Turn, without_reminders
 
 Path = tuple[int | str, ...]
 """The indexes and keys that lead from the list of messages to one value."""
 
-_TEXT_BLOCKS = ("text", "input_text", "output_text")
+BETWEEN_BLOCKS = "\n\n"
+
+# An adapter can add these two keys to a tool result in the messages that it passes.
+ORIGINAL = "needlepath_original"
+"""The content that a flagged result had before it was replaced in the stored history."""
+KEEP_WHOLE = "needlepath_keep_whole"
+"""True for a result that is never cut, such as a framework's own skill."""
+
 _OUTPUT_ITEMS = (
     "function_call_output",
     "custom_tool_call_output",
@@ -21,22 +29,47 @@ _OUTPUT_ITEMS = (
     "local_shell_call_output",
     "apply_patch_call_output",
 )
-_NO_CALL = ("", "")
+_TEXT_TYPES = ("text", "input_text", "output_text")
+
+# A tool can return content blocks or rows of data, and rows can have a `type` column too. The
+# first types here only ever name a block. The everyday words name one if its fields are a block's.
+_BLOCK_TYPES = (
+    *("input_text", "output_text", "input_image", "input_file", "input_audio", "image_url"),
+    *("resource_link", "search_result", "tool_reference", "text-plain", "non_standard"),
+)
+_EVERYDAY_TYPES = ("text", "image", "audio", "video", "file", "document", "resource", "json")
+_BLOCK_FIELDS = frozenset(
+    {"type", "id", "index", "extras", "annotations", "citations", "cache_control", "meta", "_meta"}
+    | {"data", "base64", "url", "file_id", "mime_type", "mimeType", "source_type", "filename"}
+)
 
 # Keys are sorted because a database that stores the history may reorder them.
 _encode_arguments = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=str).encode
 
 
-class ToolResult(NamedTuple):
+class ToolCall(NamedTuple):
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+    is_from_program: bool = False
+    """Whether running code made the call, and so reads the result in place of the model."""
+
+
+@dataclass(repr=False, eq=False, slots=True)
+class ToolResult:
     """One tool result. Its text may be spread over several blocks, and `paths` leads to each."""
 
     call_id: str
-    question: Question
+    blocks: list[str]
     paths: list[Path]
-
-    def identity(self, settings: str) -> str:
-        """A key for this result that does not depend on what the user said before it."""
-        return self.question._replace(turn=Turn()).key(f"{settings} result of {self.call_id}")
+    text: str
+    """The blocks, joined. Every offset counts from the start of this."""
+    question: Question
+    turn_as_written: Turn
+    """The turn with its reminders left in, which the keys of version 1 cache entries hold."""
+    keep_whole: bool
+    replacement: dict[Path, str] | None
+    """The screened texts that the message holds already, if `blocks` are a flagged original."""
 
 
 def find_results(messages: Sequence[Any]) -> list[ToolResult]:
@@ -45,6 +78,35 @@ def find_results(messages: Sequence[Any]) -> list[ToolResult]:
     for index, message in enumerate(messages):
         reader.read(_fields(message), (index,))
     return reader.results
+
+
+def find_calls(message: Any) -> list[ToolCall]:
+    """The tool calls in one message."""
+    fields = _fields(message)
+    kind = _string(fields.get("type"))
+    if kind.endswith("_call"):
+        # The built-in tools of the Responses format, such as `shell`, have no name field.
+        return [_read_call(fields.get("call_id"), {"name": kind.removesuffix("_call"), **fields})]
+    calls = [
+        _read_call(call.get("id"), {**call, **_fields(call.get("function") or call.get("custom"))})
+        for call in _objects(fields.get("tool_calls"))
+    ]
+    uses = (block for block in _objects(fields.get("content")) if block.get("type") == "tool_use")
+    return calls + [_read_call(use.get("id"), use) for use in uses]
+
+
+def is_from_model(message: Any) -> bool:
+    fields = _fields(message)
+    kind = _string(fields.get("type"))
+    return fields.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+
+
+def said(message: Any) -> str:
+    """A message's own text, without any tool result."""
+    fields = _fields(message)
+    if fields.get("role") in ("tool", "function"):
+        return ""
+    return "\n".join(_texts(fields.get("content"), ()).values())
 
 
 def replace_texts(messages: Sequence[Any], texts: Mapping[Path, str]) -> list[Any]:
@@ -65,95 +127,111 @@ class _Reader:
 
     def __init__(self) -> None:
         self.results: list[ToolResult] = []
+        self._calls: dict[str, ToolCall] = {}
         self._turn = Turn()
-        self._calls: dict[str, tuple[str, str]] = {}
+        self._turn_as_written = Turn()
+        self._system_prompt = Turn()
 
     def read(self, message: Mapping[str, Any], path: Path) -> None:
-        role, kind = message.get("role"), _string(message.get("type"))
+        role = message.get("role")
         if role in ("tool", "function"):
             self._add_result(message, message.get("tool_call_id"), "content", path)
-        elif role == "assistant":
-            self._read_assistant(message)
         elif role == "user":
             self._read_user(message, path)
-        elif kind in _OUTPUT_ITEMS:
+        elif role in ("system", "developer"):
+            self._system_prompt = self._system_prompt.followed_by(said(message), is_remark=True)
+        elif message.get("type") in _OUTPUT_ITEMS:
             self._add_result(message, message.get("call_id") or message.get("id"), "output", path)
-        elif kind.endswith("_call"):
-            # The built-in tools of the Responses format, such as `shell`, have no name field.
-            self._add_call(message.get("call_id"), message, kind.removesuffix("_call"))
-
-    def _read_assistant(self, message: Mapping[str, Any]) -> None:
-        for call in _blocks(message.get("tool_calls")):
-            self._add_call(call.get("id"), _fields(call.get("function") or call.get("custom")))
-        for block in _blocks(message.get("content")):
-            if block.get("type") == "tool_use":
-                self._add_call(block.get("id"), block)
+        else:
+            self._calls.update((call.id, call) for call in find_calls(message))
 
     def _read_user(self, message: Mapping[str, Any], path: Path) -> None:
-        content = message.get("content")
-        carries_results = False
-        for index, block in enumerate(_blocks(content)):
+        has_results = False
+        for index, block in enumerate(_objects(message.get("content"))):
             if block.get("type") == "tool_result":
-                carries_results = True
+                has_results = True
                 place = (*path, "content", index)
                 self._add_result(block, block.get("tool_use_id"), "content", place)
 
-        text = "\n".join(_texts(content, path).values())
-        if not text:
-            return
         # Text that comes with tool results is a remark on the turn that asked for them.
-        self._turn = self._turn.extended(text) if carries_results else self._turn.followed_by(text)
-
-    def _add_call(self, call_id: Any, call: Mapping[str, Any], default_name: str = "") -> None:
-        arguments = call.get("arguments") or call.get("input") or call.get("action") or ""
-        if not isinstance(arguments, str):
-            arguments = _encode_arguments(arguments)
-        self._calls[_string(call_id)] = (_string(call.get("name")) or default_name, arguments)
+        text = said(message)
+        self._turn = self._turn.followed_by(without_reminders(text), is_remark=has_results)
+        self._turn_as_written = self._turn_as_written.followed_by(text, is_remark=has_results)
 
     def _add_result(self, result: Mapping[str, Any], call_id: Any, key: str, path: Path) -> None:
-        texts = _output_texts(result, key, path)
+        kind, path = result.get("type"), (*path, key)
+        texts = _output_texts(result.get(ORIGINAL, result.get(key)), kind, path)
         if not texts:
             return
-        call_id = _string(call_id)
-        tool_name, arguments = self._calls.get(call_id, _NO_CALL)
-        tool_name = _string(result.get("name")) or tool_name
-        question = Question("\n\n".join(texts.values()), self._turn, tool_name, arguments)
-        self.results.append(ToolResult(call_id, question, list(texts)))
+        call = self._calls.get(_string(call_id), ToolCall())
+        turn = self._turn if self._turn.prompt else self._system_prompt
+        is_for_program = call.is_from_program or _is_program(result.get("caller"))
+        found = ToolResult(
+            call_id=_string(call_id),
+            blocks=list(texts.values()),
+            paths=list(texts),
+            text=BETWEEN_BLOCKS.join(texts.values()),
+            question=Question(turn, _string(result.get("name")) or call.name, call.arguments),
+            turn_as_written=self._turn_as_written,
+            keep_whole=is_for_program or bool(result.get(KEEP_WHOLE)),
+            replacement=_texts(result.get(key), path) if ORIGINAL in result else None,
+        )
+        self.results.append(found)
 
 
-def _output_texts(result: Mapping[str, Any], key: str, path: Path) -> dict[Path, str]:
+def _read_call(call_id: Any, call: Mapping[str, Any]) -> ToolCall:
+    arguments = call.get("arguments") or call.get("input") or call.get("action") or ""
+    if not isinstance(arguments, str):
+        arguments = _encode_arguments(arguments)
+    name = _string(call.get("name"))
+    return ToolCall(_string(call_id), name, arguments, _is_program(call.get("caller")))
+
+
+def _is_program(caller: Any) -> bool:
+    return caller is not None and _fields(caller).get("type", caller) != "direct"
+
+
+def _output_texts(output: Any, kind: Any, path: Path) -> dict[Path, str]:
     """The texts of a tool's output, by their paths. Output that is plain data counts as JSON."""
-    output, path = result.get(key), (*path, key)
-    if result.get("type") == "shell_call_output":
+    if kind == "shell_call_output":
         streams: dict[Path, str] = {}
-        for index, command in enumerate(_blocks(output)):
+        for index, command in enumerate(_objects(output)):
             streams |= _texts(command.get("stdout"), (*path, index, "stdout"))
             streams |= _texts(command.get("stderr"), (*path, index, "stderr"))
         return streams
-    if _is_data(output):
+    is_rows = isinstance(output, list | tuple) and output and not any(map(_is_block, output))
+    if is_rows or isinstance(output, dict):
         return {path: json.dumps(output, ensure_ascii=False, default=str)}
     return _texts(output, path)
 
 
-def _is_data(output: Any) -> bool:
-    """Whether this is an object or a list of rows, as opposed to text or content blocks."""
-    if isinstance(output, list | tuple):
-        return not any(isinstance(item, str) or "type" in _fields(item) for item in output)
-    return isinstance(output, dict)
+def _is_block(item: Any) -> bool:
+    """Whether an item of a list is a content block, as opposed to a row of data."""
+    fields = _fields(item)
+    kind = fields.get("type")
+    if kind in _EVERYDAY_TYPES:
+        # A block keeps its content under its type's name, or in a `source`.
+        return fields.keys() - _BLOCK_FIELDS <= {kind} or bool(_fields(fields.get("source")))
+    return isinstance(item, str) or kind in _BLOCK_TYPES or fields.keys() == {"type"}
 
 
 def _texts(content: Any, path: Path) -> dict[Path, str]:
     """The texts that are not blank in a string or a list of content blocks, by their paths."""
-    found: dict[Path, str] = {}
+    found: dict[Path, Any] = {}
     if isinstance(content, str):
         found[path] = content
     elif isinstance(content, list | tuple):
         for index, item in enumerate(content):
+            block = _fields(item)
             if isinstance(item, str):
                 found[(*path, index)] = item
-            elif _fields(item).get("type") in _TEXT_BLOCKS:
-                found[(*path, index, "text")] = _string(_fields(item).get("text"))
-    return {place: text for place, text in found.items() if text and not text.isspace()}
+            elif block.get("type") in _TEXT_TYPES:
+                found[(*path, index, "text")] = block.get("text")
+            elif block.get("type") == "resource":  # MCP's embedded resource.
+                found[(*path, index, "resource", "text")] = _fields(block.get("resource")).get(
+                    "text"
+                )
+    return {place: text for place, text in found.items() if _string(text) and not text.isspace()}
 
 
 def _fields(value: Any) -> Mapping[str, Any]:
@@ -163,7 +241,7 @@ def _fields(value: Any) -> Mapping[str, Any]:
     return getattr(value, "__dict__", {})
 
 
-def _blocks(value: Any) -> list[Mapping[str, Any]]:
+def _objects(value: Any) -> list[Mapping[str, Any]]:
     return [_fields(item) for item in value] if isinstance(value, list | tuple) else []
 
 

@@ -1,123 +1,148 @@
-"""Where answers are kept: in this process, and in the caller's cache if there is one.
+"""What a trimmer knows: the answers to its questions, and which texts have been flagged.
 
-This process's own copy is read first. So a prompt stays the same when the caller's cache evicts
-an entry, holds junk or is down, and a long history costs no round trip to it.
+An *answer* belongs to one question. This process's own copy is read first, so a prompt stays the
+same when the shared cache evicts an entry, holds junk or is down.
+
+A *flag* belongs to a text, whoever fetches it and whatever they ask. It holds no text, this process
+never forgets it, and the shared cache is asked for flags on every call, since any worker can learn
+of one at any time.
 """
 
-import json
-import logging
+import os
+import sys
 import threading
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Collection, Iterator, Sequence
+from concurrent import futures
 from contextlib import contextmanager
 from typing import Any
 
 from cachetools import LRUCache
 
 from needlepath_contract._agents.answer import Answer
-from needlepath_contract._agents.question import Turn
+from needlepath_contract._agents.shared import Cache, SharedCache
 
 MAX_BYTES = 32 * 1024 * 1024
-_ENTRY_OVERHEAD = 400  # The key, and the bookkeeping of an entry.
+_ENTRY_OVERHEAD = 700  # The key, the `Answer` and the bookkeeping of an entry.
 
-logger = logging.getLogger("needlepath_contract")
+# In Redis, a flag outlives any answer that was given before it.
+_DAY = 24 * 60 * 60
+_ANSWER_SECONDS = 7 * _DAY
+_FLAG_SECONDS = 90 * _DAY
+_FLAG_PREFIX = "needlepath:flag:"
+
+# The digests of flagged texts, for every trimmer in the process. They are kept apart by the
+# service's URL, so that one test's stand-in does not flag a text for the next test.
+_flags: dict[str, set[str]] = {}
+
+# This is held only briefly. A fork waits for it, so that no child gets a half-changed cache.
+_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 class Memory:
-    """Answers by key. The first answer that is kept under a key is the one that stays."""
+    """Answers by their keys, and flags by the digests of their texts."""
 
-    def __init__(self, shared: MutableMapping[str, str] | None) -> None:
-        self._local: LRUCache[str, bytes] = LRUCache(MAX_BYTES, getsizeof=_size)
-        self._local_lock = threading.Lock()
-        self._shared = shared
-        self._shared_lock = threading.Lock()  # A mapping need not be safe across threads.
-        self._has_warned = False
+    def __init__(self, service: str, cache: Cache | None) -> None:
+        self._arguments = (service, cache)
+        self._answers: LRUCache[str, Answer] = LRUCache(MAX_BYTES, getsizeof=_bytes_of)
+        self._flags = _flags.setdefault(service, set())
+        self._unshared_flags: set[str] = set()
+        self._shared = None if cache is None else SharedCache(cache)
+        self._being_asked: dict[tuple[int, str], futures.Future[None]] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Memory":
         """A copy of an agent has to see the same answers as the agent."""
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Memory, (self._shared,)
+        return Memory, self._arguments
+
+    # Flags
+
+    def flagged_among(self, digests: Collection[str]) -> set[str]:
+        """Those that are flagged, here or in the shared cache. Each learns what it lacks."""
+        entries = self.read_shared([_FLAG_PREFIX + digest for digest in digests])
+        for key, entry in entries.items():
+            digest = key.removeprefix(_FLAG_PREFIX)
+            if entry is not None:
+                self._flags.add(digest)
+            elif digest in self._flags:
+                self._unshared_flags.add(digest)
+        self._share_flags()
+        return {digest for digest in digests if digest in self._flags}
+
+    def is_flagged_locally(self, digest: str) -> bool:
+        return digest in self._flags
+
+    def flag_locally(self, digest: str) -> None:
+        self._flags.add(digest)
+
+    def flag(self, digest: str) -> None:
+        self._flags.add(digest)
+        if self._shared:
+            self._unshared_flags.add(digest)
+            self._share_flags()
+
+    def _share_flags(self) -> None:
+        """A flag that cannot be written now is tried again on the next call."""
+        for digest in self._unshared_flags.copy():
+            if not (self._shared and self._shared.put(_FLAG_PREFIX + digest, "1", _FLAG_SECONDS)):
+                return
+            self._unshared_flags.discard(digest)
+
+    # Answers
 
     def get_local(self, key: str) -> Answer | None:
-        with self._local_lock:
-            entry = self._local.get(key)
-        return Answer.from_entry(entry)
+        with _lock:
+            return self._answers.get(key)
 
-    def get(self, key: str) -> Answer | None:
-        answer = self.get_local(key) or self._get_shared(key)
-        return None if answer is None else self.keep_local(key, answer)
+    def keep_local(self, key: str, answer: Answer) -> Answer:
+        with _lock:
+            answer = _winner(self._answers.get(key), answer)
+            if _bytes_of(answer) <= self._answers.maxsize:
+                self._answers[key] = answer
+        return answer
+
+    def read_shared(self, keys: Sequence[str]) -> dict[str, object]:
+        """The entry under each key, or nothing if there is no cache or it does not answer."""
+        return (self._shared.get(keys) or {}) if self._shared and keys else {}
 
     def keep(self, key: str, answer: Answer) -> Answer:
         """Remember `answer`, and return the one that counts, which may be another worker's."""
-        return self.keep_local(key, self._keep_shared(key, answer))
-
-    def keep_local(self, key: str, answer: Answer) -> Answer:
-        with self._local_lock:
-            answer = _winner(Answer.from_entry(self._local.get(key)), answer)
-            entry = answer.to_entry()
-            if _size(entry) <= self._local.maxsize:
-                self._local[key] = entry
-        return answer
-
-    def get_turn(self, identity: str) -> Turn | None:
-        """The turn for which this process had a result selected."""
-        with self._local_lock:
-            entry = self._local.get(identity)
-        if entry is None:
-            return None
-        prompt, recent_prompts = json.loads(entry)
-        return Turn(prompt, tuple(recent_prompts))
-
-    def keep_turn(self, identity: str, turn: Turn) -> None:
-        with self._local_lock:
-            self._local[identity] = json.dumps(turn).encode()
-
-    def _get_shared(self, key: str) -> Answer | None:
-        if self._shared is None:
-            return None
-        entry = None
-        with self._using_shared():
-            entry = self._shared.get(key)
-        return Answer.from_entry(entry)
-
-    def _keep_shared(self, key: str, answer: Answer) -> Answer:
-        if self._shared is None:
-            return answer
-        entry = answer.to_entry().decode()
-        with self._using_shared():
-            # diskcache has `add`, which writes only if the key is free, in one step.
-            add = getattr(self._shared, "add", None) or self._shared.setdefault
-            add(key, entry)
-
-        first = self._get_shared(key)
-        winner = _winner(first, answer)
-        if winner != first:
-            with self._using_shared():
-                self._shared[key] = entry
-        return winner
+        if self._shared:
+            entry = self._shared.add(key, answer.to_entry(), _ANSWER_SECONDS)
+            first = Answer.from_entry(entry)
+            answer = _winner(first, answer)
+            if entry is not None and answer != first:
+                self._shared.put(key, answer.to_entry(), _ANSWER_SECONDS)
+        return self.keep_local(key, answer)
 
     @contextmanager
-    def _using_shared(self) -> Iterator[None]:
-        """The caller's cache may raise anything, and an agent should outlive its cache."""
+    def asking(self, key: str, patience: float) -> Iterator[None]:
+        """Wait for any other thread that is asking the same question, so that it is billed once.
+
+        The wait ends after `patience` seconds, since the other may need an event loop that has
+        stopped. A forked child does not wait for its parent's threads.
+        """
+        place, mine = (os.getpid(), key), futures.Future[None]()
         try:
-            with self._shared_lock:
-                yield
-        except Exception as error:
-            if not self._has_warned:
-                self._has_warned = True
-                logger.warning(
-                    "the trimmer's cache raised %s, so workers may not share their answers",
-                    type(error).__name__,  # Its message could quote an entry.
-                )
+            while (other := self._being_asked.setdefault(place, mine)) is not mine:
+                if futures.wait([other], patience).not_done:
+                    break
+            yield
+        finally:
+            if self._being_asked.get(place) is mine:
+                del self._being_asked[place]
+            mine.set_result(None)
 
 
 def _winner(first: Answer | None, second: Answer) -> Answer:
-    """The first answer, unless that would let through text that the second knows to be flagged."""
-    if first is None or (second.screened and not first.screened):
-        return second
-    return first
+    """The first answer stays, unless it shows a text that the second knows to be flagged."""
+    return second if first is None or (second.flagged and not first.flagged) else first
 
 
-def _size(entry: bytes) -> int:
-    return len(entry) + _ENTRY_OVERHEAD
+def _bytes_of(answer: Answer) -> int:
+    return _ENTRY_OVERHEAD + sum(sys.getsizeof(block) + 8 for block in answer.blocks)

@@ -1,6 +1,7 @@
-"""What the service is asked about one tool result, and the cache key of that question.
+"""The task that goes to the service with a tool result.
 
-The task is billed with every result, so each part of it has a limit, in characters.
+It is made only of the messages before the result, so every worker asks the same question. It is
+billed with every result, so each part of it has a limit, in characters.
 """
 
 import hashlib
@@ -9,16 +10,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from needlepath_contract import Record, Task, estimate_tokens
-
-CACHE_FORMAT = 1
-"""Goes up when an entry changes its form, or the same messages lead to a different request."""
+from needlepath_contract import Task
 
 _PROMPT_LENGTH = 2000
 _RECENT_PROMPTS = 3
 _RECENT_PROMPT_LENGTH = 200
 _KEYWORDS = 16
 _KEYWORD_LENGTH = 200
+_DEFAULT_PROMPT = "What does this result say?"
 
 
 class Turn(NamedTuple):
@@ -27,52 +26,27 @@ class Turn(NamedTuple):
     prompt: str = ""
     recent_prompts: tuple[str, ...] = ()
 
-    def followed_by(self, text: str) -> "Turn":
-        """The next turn, in which the user says `text`."""
-        recent = self.recent_prompts
-        if self.prompt:
+    def followed_by(self, text: str, is_remark: bool = False) -> "Turn":
+        """The turn after the user says `text`. A remark adds to this turn, and starts no other."""
+        if not text:
+            return self
+        prompt, recent = text, self.recent_prompts
+        if self.prompt and is_remark:
+            prompt = f"{self.prompt}\n{text}"
+        elif self.prompt:
             recent = (*recent, _shorten(self.prompt, _RECENT_PROMPT_LENGTH))
-        return Turn(_shorten(text, _PROMPT_LENGTH), recent[-_RECENT_PROMPTS:])
-
-    def extended(self, text: str) -> "Turn":
-        """The same turn, with `text` added to it."""
-        prompt = f"{self.prompt}\n{text}" if self.prompt else text
-        return Turn(_shorten(prompt, _PROMPT_LENGTH), self.recent_prompts)
-
-    def is_remainder_of(self, other: "Turn") -> bool:
-        """Whether this is what remains of `other` once its oldest messages are dropped."""
-        if not self.prompt:
-            return True
-        remaining = (*self.recent_prompts, self.prompt)
-        return (*other.recent_prompts, other.prompt)[-len(remaining) :] == remaining
+        return Turn(_shorten(prompt, _PROMPT_LENGTH), recent[-_RECENT_PROMPTS:])
 
 
 class Question(NamedTuple):
-    """Which part of `text`, the result of this tool call, does this turn need?"""
+    """Which part of this tool call's result does this turn need?"""
 
-    text: str
     turn: Turn
-    tool_name: str
-    arguments: str
-
-    def key(self, settings: str) -> str:
-        """A hash of everything that the answer depends on."""
-        prompt, recent_prompts = self.turn
-        parts = (settings, prompt, *recent_prompts, self.tool_name, self.arguments, self.text)
-        # The lengths come first, so that no two lists of parts are hashed as the same string.
-        content = "".join((str(list(map(len, parts))), *parts))
-        digest = hashlib.sha256(content.encode("utf-8", "surrogatepass")).hexdigest()
-        return f"needlepath:{CACHE_FORMAT}:{digest}"
-
-    def has_more_tokens_than(self, limit: int) -> bool:
-        # The estimate is at least a token for every four characters, so the rest cannot matter.
-        return estimate_tokens(self.text[: 4 * (limit + 1)]) > limit
-
-    def record(self) -> Record:
-        return Record(text=sendable(self.text), kind="tool_result")
+    tool_name: str = ""
+    arguments: str = ""
 
     def task(self) -> Task:
-        task = Task(prompt=sendable(self.turn.prompt))
+        task = Task(prompt=sendable(self.turn.prompt) or _DEFAULT_PROMPT)
         if self.turn.recent_prompts:
             task.recent_prompts = [sendable(prompt) for prompt in self.turn.recent_prompts]
         if self.tool_name:
@@ -80,6 +54,23 @@ class Question(NamedTuple):
         if self.arguments:
             task.keywords = _keywords(self.arguments)
         return task
+
+    def parts(self) -> tuple[str, ...]:
+        """All of its text, for a cache key."""
+        return (self.turn.prompt, *self.turn.recent_prompts, self.tool_name, self.arguments)
+
+
+def digest(*parts: str) -> str:
+    # The lengths come first, so that no two lists of parts are hashed as the same string.
+    content = "".join((str(list(map(len, parts))), *parts))
+    return hashlib.sha256(content.encode("utf-8", "surrogatepass")).hexdigest()
+
+
+def without_reminders(text: str) -> str:
+    """What the user wrote, without the long blocks that coding agents put around it."""
+    written, *reminders = text.split("<system-reminder>")
+    after_each = (reminder.split("</system-reminder>", 1)[-1] for reminder in reminders)
+    return "".join((written, *after_each)).strip()
 
 
 def sendable(text: str) -> str:

@@ -1,0 +1,147 @@
+"""The caller's cache, which workers share: a mapping, or Redis.
+
+An agent should outlive its cache. So the cache is used from other threads, whatever it raises is
+only logged, and once it has kept a caller waiting, others stop waiting for it until it answers.
+"""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, MutableMapping, Sequence
+from concurrent import futures
+from typing import Any, Protocol, TypeVar
+
+from needlepath_contract import ConfigurationError
+from needlepath_contract._agents import bridge
+
+Result = TypeVar("Result")
+
+_PATIENCE = 1.0
+"""The seconds without any answer after which a cache counts as stalled."""
+_PATIENCE_WHEN_STALLED = 0.05
+_REDIS_TIMEOUT = 5.0
+
+logger = logging.getLogger("needlepath_contract")
+
+
+class RedisClient(Protocol):
+    """What is used of redis-py's client."""
+
+    @property
+    def mget(self) -> Callable[..., Any]: ...
+
+    @property
+    def set(self) -> Callable[..., Any]: ...
+
+
+Cache = MutableMapping[str, str] | RedisClient | str
+
+
+class SharedCache:
+    """Each method gives its result for a missing entry if the cache fails or stalls."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._store: Any = _connect(cache) if isinstance(cache, str) else cache
+        self._is_redis = hasattr(self._store, "mget")
+        if not self._is_redis and not hasattr(cache, "__setitem__"):
+            found = type(cache).__name__
+            raise ConfigurationError(f"cache must be a mapping or Redis, not {found}")
+        if hasattr(self._store, "__aenter__"):
+            raise ConfigurationError("cache must be a sync client, or a redis:// URL")
+        self._has_warned = False
+        self._start_afresh()
+
+    def get(self, keys: Sequence[str]) -> dict[str, object] | None:
+        """The entry under each key, or None if the cache did not answer."""
+        return self._run(lambda: dict(zip(keys, self._get(keys), strict=True)))
+
+    def add(self, key: str, entry: str, seconds: int) -> object:
+        """Write `entry` if the key is free, and return the entry that is there afterwards."""
+
+        def add_and_read() -> object:
+            if self._is_redis:
+                self._store.set(key, entry, ex=seconds, nx=True)
+            else:
+                # diskcache has `add`, which writes only if the key is free, in one step.
+                self._use_mapping(
+                    getattr(self._store, "add", None) or self._store.setdefault, key, entry
+                )
+            return self._get([key])[0]
+
+        return self._run(add_and_read)
+
+    def put(self, key: str, entry: str, seconds: int) -> bool:
+        """Write `entry`, and say whether that worked."""
+
+        def write() -> bool:
+            if self._is_redis:
+                self._store.set(key, entry, ex=seconds)
+            else:
+                self._use_mapping(self._store.__setitem__, key, entry)
+            return True
+
+        return bool(self._run(write))
+
+    def _get(self, keys: Sequence[str]) -> list[object]:
+        if self._is_redis:
+            return list(self._store.mget(keys))
+        return [self._use_mapping(self._store.get, key) for key in keys]
+
+    def _use_mapping(self, method: Callable[..., object], *arguments: str) -> object:
+        with self._mapping_lock:  # A mapping need not be safe across threads.
+            result = method(*arguments)
+        self._answered_at = time.monotonic()
+        return result
+
+    def _run(self, operation: Callable[[], Result]) -> Result | None:
+        if self._process != os.getpid():
+            self._start_afresh()
+        stalled = self._stalled
+        if stalled and not stalled.done():
+            return None
+        # The operation that stalled has ended. Unless it ended well, the cache gets a brief trial.
+        patience = _PATIENCE_WHEN_STALLED if stalled and stalled.exception() else _PATIENCE
+
+        future = bridge.start(operation)
+        while futures.wait([future], patience).not_done:
+            # A mapping that is working through many keys, for this caller or others, is alive.
+            if time.monotonic() - self._answered_at >= patience:
+                self._stalled = future
+                self._warn("did not answer")
+                return None
+        if error := future.exception():
+            self._warn(f"raised {type(error).__name__}")  # Its message could quote an entry.
+            return None
+        self._stalled = None
+        return future.result()
+
+    def _start_afresh(self) -> None:
+        """A forked child has none of the threads that held the lock or were stalled."""
+        self._mapping_lock = threading.Lock()
+        self._stalled: futures.Future[Any] | None = None
+        self._answered_at = 0.0
+        self._process = os.getpid()
+
+    def _warn(self, problem: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            message = "the trimmer's cache %s, so workers may not share their answers and flags"
+            logger.warning(message, problem)
+
+
+def _connect(url: str) -> Any:
+    # The URL can hold a password, so no error quotes it.
+    if not url.startswith(("redis://", "rediss://", "unix://")):
+        raise ConfigurationError("cache is a string, but not a redis:// URL")
+    try:
+        import redis
+    except ImportError:
+        advice = "pip install 'needlepath-contract[redis]'"
+        raise ConfigurationError(f"a cache in Redis needs: {advice}") from None
+    try:
+        return redis.Redis.from_url(
+            url, socket_timeout=_REDIS_TIMEOUT, socket_connect_timeout=_REDIS_TIMEOUT
+        )
+    except ValueError:
+        raise ConfigurationError("cache is not a valid redis:// URL") from None
