@@ -14,6 +14,8 @@ from tests.support import CALL, answer
 
 # Far past any deadline here. A call that waits for a stalled server shows up as a wrong result.
 STALL = 20
+# The timeout of a call that is meant to time out.
+SHORT = 0.1
 
 
 def drip(data, start=0):
@@ -60,6 +62,10 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def helper_threads():
+    return {thread for thread in threading.enumerate() if thread.name == "needlepath"}
 
 
 def open_connections(server):

@@ -1,12 +1,9 @@
 """One HTTP exchange, inside a deadline and a size cap. Shared by the clients and the suite.
 
-A sender makes one attempt at a request, and gives a `Reply` or raises one of our errors. The
-request goes through httpx's own client and transport, so whatever mocks or traces httpx sees it.
+A sender makes one attempt at a request, and gives a `Reply` or raises one of our errors. It sends
+through stock httpx clients, so whatever mocks or traces httpx sees the request.
 
-We add what httpx lacks. It times each socket operation by itself, so a dripped reply outlasts
-its timeout: `sync_network` and `async_network` plug in below it, where the sockets are. Its pool
-loses connections when calls are cancelled: `pool` keeps many clients of one connection each, and
-throws away any whose call did not end well.
-
-Start reading at `sync.py`.
+httpx times each socket operation by itself, so a reply that drips in would outlast its timeout.
+To hold one deadline, the async sender uses `asyncio.timeout`, and the sync sender makes the attempt
+on a helper thread that the caller can stop waiting for. Start reading at `sync.py`.
 """

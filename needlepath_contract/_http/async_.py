@@ -1,28 +1,43 @@
-"""Send one request and await its reply."""
+"""Send one request, and await its reply until the deadline."""
 
 import asyncio
-import functools
+import math
+import os
 import ssl
 import weakref
+from collections.abc import AsyncGenerator
+from typing import Any
 
+import httpcore
 import httpx
 
-from needlepath_contract._http.async_network import AsyncConnection
-from needlepath_contract._http.clients import NoCookies, OwnClient, set_timeouts
-from needlepath_contract._http.deadline import time_left
-from needlepath_contract._http.failures import is_fault, recover_response, to_our_error
-from needlepath_contract._http.logs import redacted_logs
-from needlepath_contract._http.pool import MAX_CONNECTIONS, Pool
-from needlepath_contract._http.reply import (
-    Reply,
-    ReplyBuilder,
-    content_already_read,
-    release_request,
-)
+from needlepath_contract._http.base import MAX_CONNECTIONS, BaseSender, NoCookies, Pool, look_up
+from needlepath_contract._http.deadline import now, time_left
+from needlepath_contract._http.errors import redacted_logs, timeout_error
+from needlepath_contract._http.reply import Reply, ReplyBuilder, response_in
 from needlepath_contract._http.target import Target
 
+_NO_TIMEOUT = httpx.Timeout(None)
 
-class AsyncSender:
+
+class _Connection(httpx.AsyncClient):
+    cookies: Any = NoCookies()
+    network_stream: httpcore.AsyncNetworkStream | None = None
+
+    async def on_event(self, event: str, info: dict[str, Any]) -> None:
+        """httpcore's `trace` extension calls this at each step of a request."""
+        if event == "connection.connect_tcp.started":
+            await asyncio.wrap_future(look_up(info["host"], info["port"]))
+        elif event == "connection.connect_tcp.complete":
+            self.network_stream = info["return_value"]
+
+    async def aclose(self) -> None:
+        if self.network_stream:  # httpcore leaves it open when a TLS handshake is cancelled.
+            await self.network_stream.aclose()
+        await super().aclose()
+
+
+class AsyncSender(BaseSender[httpx.AsyncClient]):
     """Safe to share between event loops, and to use after a fork or after `aclose`."""
 
     def __init__(
@@ -34,12 +49,11 @@ class AsyncSender:
         own: httpx.AsyncClient | httpx.AsyncBaseTransport | None = None,
     ) -> None:
         if isinstance(own, httpx.AsyncBaseTransport):
-            own = httpx.AsyncClient(transport=own, cookies=NoCookies())
-        self._own = None if own is None else OwnClient(own)
-        self._route = target.route(ssl_context) if own is None else target.bare_route()
-        self._pool = Pool(functools.partial(AsyncConnection, self._route))
-        self._limiters = weakref.WeakValueDictionary[int, asyncio.Semaphore]()
-        self._max_response_bytes = max_response_bytes
+            own = _Connection(transport=own)
+        super().__init__(target, max_response_bytes, ssl_context, own)
+        self._sessions: dict[tuple[int, asyncio.AbstractEventLoop], _Session] = {}
+        # Without this, the collector could close a socket that its loop is about to close too.
+        weakref.finalize(self, self._sessions.clear)
 
     @property
     def works_on_any_loop(self) -> bool:
@@ -48,53 +62,96 @@ class AsyncSender:
 
     async def send(self, request: httpx.Request, deadline: float) -> Reply:
         """Make one attempt, which ends by `deadline`."""
+        timer = asyncio.timeout(deadline - now())
         try:
-            async with asyncio.timeout(time_left(deadline)):
+            async with timer:
                 with redacted_logs():
                     return await self._exchange(request, deadline)
         except Exception as error:
-            if not is_fault(error):
+            has_expired = timer.expired()
+            failure = timeout_error(self._destination) if has_expired else self._translate(error)
+            if failure is None:
                 raise
-            failure = to_our_error(error, self._route.name)
         raise failure
 
     async def aclose(self) -> None:
         """Close our connections. Calls in flight finish first."""
-        self._pool.close()
+        session = self._sessions.get((os.getpid(), asyncio.get_running_loop()))
+        self._sessions.clear()
+        if session:
+            await session.closer.aclose()
+
+    async def _session(self) -> "_Session":
+        key = (os.getpid(), asyncio.get_running_loop())
+        session = self._sessions.get(key)
+        if session is None:
+            # Some programs make a loop for each call, and never close it.
+            for process_id, loop in list(self._sessions):
+                if not loop.is_running():
+                    self._sessions.pop((process_id, loop), None)
+            session = self._sessions[key] = _Session()
+            await anext(session.closer)
+        return session
 
     async def _exchange(self, request: httpx.Request, deadline: float) -> Reply:
+        seconds = time_left(deadline)
         if self._own:
-            return await self._fetch(self._own.client, self._own.adopt(request), deadline)
+            return await self._fetch(self._own, self._adopt(self._own, request, seconds))
 
-        pool = self._pool = self._pool.renewed()
-        async with self._limiter():
-            with pool.lend() as connection:
-                connection.deadline = deadline
-                return await self._fetch(connection.client, request, deadline)
+        session = await self._session()
+        async with session.semaphore:
+            pool, started = session.pool, now()
+            connection = pool.take() or _Connection(**self._client_options)
+            request.extensions = {"timeout": _NO_TIMEOUT.as_dict(), "trace": connection.on_event}
+            try:
+                reply = await self._fetch(connection, request)
+            except BaseException:
+                await connection.aclose()
+                await _close_idle(pool, idle_before=started)
+                raise
+            pool.put(connection)
+            if pool.is_closed:
+                await _close_idle(pool)
+            return reply
 
-    def _limiter(self) -> asyncio.Semaphore:
-        """The running loop's semaphore. Only its calls hold it, so that we keep no loop alive."""
-        loop_id = id(asyncio.get_running_loop())
-        return self._limiters.setdefault(loop_id, asyncio.Semaphore(MAX_CONNECTIONS))
-
-    async def _fetch(
-        self, client: httpx.AsyncClient, request: httpx.Request, deadline: float
-    ) -> Reply:
-        set_timeouts(request, deadline)
+    async def _fetch(self, client: httpx.AsyncClient, request: httpx.Request) -> Reply:
         try:
             response = await client.send(request, stream=True, auth=None, follow_redirects=False)
-        except Exception as error:
-            response = recover_response(error, request)
+        except httpx.HTTPStatusError as error:
+            response = response_in(error, request)
 
+        builder = ReplyBuilder(response, self._max_response_bytes)
         try:
-            builder = ReplyBuilder(response, self._max_response_bytes)
             with builder.reading():
-                if response.is_closed:
-                    builder.add(content_already_read(response))
-                else:
+                if not response.is_closed:
                     async for chunk in response.aiter_raw():
                         builder.add(chunk)
-            return builder.build()
         finally:
             await response.aclose()
-            release_request(response)
+        return builder.build()
+
+
+class _Session:
+    """The connections of one event loop in one process. No other can use them, or close them.
+
+    asyncio has no hook for the end of a loop, but it does close async generators: when the loop
+    shuts down, and, on their own loop, when they are dropped. So `closer` is one.
+    """
+
+    def __init__(self) -> None:
+        self.semaphore = asyncio.Semaphore(MAX_CONNECTIONS)
+        self.pool: Pool[_Connection] = Pool()
+        self.closer = _close_at_the_end(self.pool)
+
+
+async def _close_at_the_end(pool: Pool[_Connection]) -> AsyncGenerator[None, None]:
+    try:
+        yield
+    finally:
+        pool.is_closed = True
+        await _close_idle(pool)
+
+
+async def _close_idle(pool: Pool[_Connection], idle_before: float = math.inf) -> None:
+    for connection in pool.drain(idle_before):
+        await connection.aclose()

@@ -64,11 +64,14 @@ class _SenderTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
         return _to_response(reply)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        import asyncio
+
         sender, deadline = self._sender, self._deadline(request)
         await request.aread()
         with _errors_as_httpx():
             if isinstance(sender, SyncSender):
-                reply = await _send_on_a_thread(sender, request, deadline)
+                future = start_thread(lambda: sender.send(request, deadline))
+                reply = await asyncio.wrap_future(future)
             else:
                 reply = await sender.send(request, deadline)
         return _to_response(reply)
@@ -80,12 +83,6 @@ class _SenderTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
         return now() + seconds
 
 
-async def _send_on_a_thread(sender: SyncSender, request: httpx.Request, deadline: float) -> Reply:
-    import asyncio
-
-    return await asyncio.wrap_future(start_thread(lambda: sender.send(request, deadline)))
-
-
 def _send_on_a_new_loop(sender: AsyncSender, request: httpx.Request, deadline: float) -> Reply:
     import asyncio
 
@@ -93,7 +90,7 @@ def _send_on_a_new_loop(sender: AsyncSender, request: httpx.Request, deadline: f
         raise ConfigurationError(
             "with your own async http_client or transport, await the route's asyncio()"
         )
-    # This thread may be running a loop already, so the call gets a thread of its own.
+    # This thread may be running a loop already, so the call gets a thread and a loop of its own.
     return start_thread(lambda: asyncio.run(sender.send(request, deadline))).result()
 
 

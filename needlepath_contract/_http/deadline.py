@@ -1,54 +1,44 @@
-"""Blocking waits that end at a deadline, which is a moment on the clock of `now`."""
+"""Deadlines, which are moments on the clock of `now`, and threads for work that may overrun one.
 
-import concurrent.futures
+All the threads are daemons. An executor would not do, because Python waits for its threads at exit.
+"""
+
+import contextlib
 import contextvars
+import queue
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+import httpx
+
+from needlepath_contract.errors import TransportError
+
 T = TypeVar("T")
 
-_LONGEST_WAIT = 0.25
+_IDLE_SECONDS = 2.0
 
 
 def now() -> float:
-    """The monotonic clock, read so that a test which freezes time does not stop deadlines.
-
-    freezegun gives `time.monotonic()` a frozen or the real value, depending on who calls it.
-    """
+    """The monotonic clock, read in a way that freezegun does not freeze."""
     if sys.platform == "win32":
         return time.monotonic()
     return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
 def time_left(deadline: float) -> float:
-    """The seconds until the deadline. Raises `TimeoutError` if there are none."""
+    """The seconds until the deadline. Raises httpx's timeout error if there are none."""
     seconds = deadline - now()
     if seconds <= 0:
-        raise TimeoutError
+        raise httpx.TimeoutException("the deadline has passed")
     return seconds
 
 
-def short_waits(deadline: float) -> Iterator[float]:
-    """The time left, in short pieces.
-
-    Python sees a Ctrl-C that lands just before a blocking call only when that call returns, so no
-    wait may be long.
-    """
-    seconds = deadline - now()
-    while seconds > 0:
-        yield min(seconds, _LONGEST_WAIT)
-        seconds = deadline - now()
-
-
 def start_thread(work: Callable[[], T]) -> Future[T]:
-    """Run what cannot be timed out on a thread that can be left behind.
-
-    An executor would not do, because Python waits for its threads at exit.
-    """
+    """Run `work` on a new thread, with the caller's context variables."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -59,12 +49,68 @@ def start_thread(work: Callable[[], T]) -> Future[T]:
             future.set_exception(error)
 
     context = contextvars.copy_context()
-    threading.Thread(target=context.run, args=(run,), name="needlepath", daemon=True).start()
+    _start_daemon(lambda: context.run(run))
     return future
 
 
-def wait_for(future: Future[T], deadline: float) -> T:
-    for seconds in short_waits(deadline):
-        if concurrent.futures.wait([future], timeout=seconds).done:
-            return future.result()
-    raise TimeoutError
+def _start_daemon(work: Callable[[], None]) -> None:
+    try:
+        threading.Thread(target=work, name="needlepath", daemon=True).start()
+    except RuntimeError as error:
+        raise TransportError("this process cannot start another thread") from error
+
+
+class HelperThreads:
+    """Runs jobs on up to `limit` reused threads. Further jobs wait their turn."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._threads = 0
+        self._unfinished_jobs = 0
+        self._idle_seconds = _IDLE_SECONDS
+
+    def submit(self, work: Callable[[], T]) -> "queue.SimpleQueue[T | BaseException]":
+        """Run `work` with the caller's context variables. The queue gets its result or error."""
+        context = contextvars.copy_context()
+        results: queue.SimpleQueue[T | BaseException] = queue.SimpleQueue()
+
+        def job() -> None:
+            result: T | BaseException
+            try:
+                result = context.run(work)
+            except BaseException as error:
+                result = error
+            with self._lock:
+                self._unfinished_jobs -= 1
+            results.put(result)
+
+        with self._lock:
+            if self._threads <= self._unfinished_jobs and self._threads < self._limit:
+                _start_daemon(self._run_jobs)
+                self._threads += 1
+            self._unfinished_jobs += 1
+            self._jobs.put(job)
+        return results
+
+    def close(self) -> None:
+        """Let each thread end as soon as there is no job for it."""
+        self._idle_seconds = 0
+        for _ in range(self._threads):
+            self._jobs.put(None)
+
+    def _run_jobs(self) -> None:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                while job := self._jobs.get(timeout=self._idle_seconds):
+                    job()
+                    del job  # It holds the request and the reply, which may be large.
+            with self._lock:
+                if self._jobs.empty():
+                    self._threads -= 1
+                    return
+
+
+def wait_for(future: Future[T], deadline: float) -> T:  # MOVED
+    return future.result()

@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import httpx
 
-from needlepath_contract._http.failures import TIMEOUTS, is_fault
+from needlepath_contract._http.errors import is_network_fault
 from needlepath_contract.errors import ResponseTooLargeError, TransportError
 
 MAX_RESPONSE_BYTES = 32 * 1024 * 1024
-_MAX_ERROR_BYTES = 64 * 1024
 # Packing can make a body slightly longer.
 _PACKING_ALLOWANCE = 64 * 1024
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -47,13 +46,13 @@ class ReplyBuilder:
     """
 
     def __init__(self, response: httpx.Response, max_bytes: int) -> None:
-        self._status = response.status_code
+        self._response = response
         self._headers = {
             name.decode("latin-1").lower(): value.decode("latin-1")
             for name, value in response.headers.raw
         }
         self._is_error = response.status_code >= 300
-        self._max_bytes = _MAX_ERROR_BYTES if self._is_error else max_bytes
+        self._max_bytes = max_bytes
         self._raw_size = 0
         self._size = 0
         self._chunks: list[bytes] = []
@@ -66,12 +65,15 @@ class ReplyBuilder:
     def reading(self) -> Iterator[None]:
         """Wraps the calls to `add`. An error status says enough, so its body may be broken."""
         try:
+            if self._response.is_closed:  # A mock or a caller's hook has already unpacked it.
+                with contextlib.suppress(httpx.ResponseNotRead):
+                    self.add(self._response.content)
             yield
             if self._unpacker and self._raw_size and not self._unpacker.eof:
                 raise TransportError("the compressed reply was cut short")
         except Exception as error:
-            is_broken_body = is_fault(error) and not isinstance(error, TIMEOUTS)
-            if not (self._is_error and is_broken_body):
+            is_broken = is_network_fault(error) and not isinstance(error, httpx.TimeoutException)
+            if not (self._is_error and is_broken):
                 raise
 
     def add(self, chunk: bytes) -> None:
@@ -91,21 +93,14 @@ class ReplyBuilder:
         self._chunks.append(chunk)
 
     def build(self) -> Reply:
-        return Reply(self._status, self._headers, b"".join(self._chunks))
+        # A response and its stream refer to each other, which would keep a large request in memory
+        # until the next garbage collection.
+        self._response.stream = httpx.ByteStream(b"")
+        return Reply(self._response.status_code, self._headers, b"".join(self._chunks))
 
 
-def content_already_read(response: httpx.Response) -> bytes:
-    """The unpacked body of a response that a caller's hook or transport has closed."""
-    try:
-        return response.content
-    except httpx.ResponseNotRead:
-        return b""
-
-
-def release_request(response: httpx.Response) -> None:
-    """Let a large request be freed now.
-
-    A response and its stream refer to each other, which would keep the request in memory until the
-    next garbage collection.
-    """
-    response.stream = httpx.ByteStream(b"")
+def response_in(error: httpx.HTTPStatusError, request: httpx.Request) -> httpx.Response:
+    """The response on which a caller's hook called `raise_for_status()`, if it is ours."""
+    if error.request is not request:
+        raise error
+    return error.response

@@ -1,32 +1,39 @@
-"""Send one request and wait for its reply."""
+"""Send one request on a helper thread, and wait for its reply until the deadline.
 
-import collections
+The caller's thread only waits, so Ctrl-C or an exception from a signal handler never lands inside
+httpx. When the caller stops waiting, it abandons the attempt, which frees the helper thread.
+"""
+
 import contextlib
-import contextvars
-import functools
+import math
 import os
 import queue
+import socket
 import ssl
-from collections.abc import Callable
+import threading
+import weakref
+from typing import Any
 
+import httpcore
 import httpx
 
-from needlepath_contract._http.clients import NoCookies, OwnClient, set_timeouts
-from needlepath_contract._http.deadline import short_waits, start_thread, time_left, wait_for
-from needlepath_contract._http.failures import is_fault, recover_response, to_our_error
-from needlepath_contract._http.logs import redacted_logs
-from needlepath_contract._http.pool import MAX_CONNECTIONS, Pool
-from needlepath_contract._http.reply import (
-    Reply,
-    ReplyBuilder,
-    content_already_read,
-    release_request,
-)
-from needlepath_contract._http.sync_network import SyncConnection
+from needlepath_contract._http.base import MAX_CONNECTIONS, BaseSender, NoCookies, Pool, look_up
+from needlepath_contract._http.deadline import HelperThreads, now, time_left
+from needlepath_contract._http.errors import redacted_logs, timeout_error
+from needlepath_contract._http.reply import Reply, ReplyBuilder, response_in
 from needlepath_contract._http.target import Target
 
+_QUICK_CONNECT = 0.5
+# Python may notice Ctrl-C only when a blocking call returns, so no wait is longer than this.
+_LONGEST_WAIT = 0.25
 
-class SyncSender:
+
+class _Connection(httpx.Client):
+    cookies: Any = NoCookies()
+    network_stream: httpcore.NetworkStream | None = None
+
+
+class SyncSender(BaseSender[httpx.Client]):
     """Safe to share between threads, and to use after a fork or after `close`."""
 
     def __init__(
@@ -38,95 +45,151 @@ class SyncSender:
         own: httpx.Client | httpx.BaseTransport | None = None,
     ) -> None:
         if isinstance(own, httpx.BaseTransport):
-            own = httpx.Client(transport=own, cookies=NoCookies())
-        self._own = None if own is None else OwnClient(own)
-        self._route = target.route(ssl_context) if own is None else target.bare_route()
-        self._pool = Pool(functools.partial(SyncConnection, self._route))
-        self._limiter = _Limiter()
-        self._max_response_bytes = max_response_bytes
+            own = _Connection(transport=own)
+        super().__init__(target, max_response_bytes, ssl_context, own)
+        self._session = _Session()
 
     def send(self, request: httpx.Request, deadline: float) -> Reply:
         """Make one attempt, which ends by `deadline`."""
-        pool = self._pool = self._pool.renewed()
+        session = self._session
+        if session.pool.is_closed or session.process_id != os.getpid():
+            session = self._session = _Session()
 
-        def exchange() -> Reply:
-            return self._limiter.run(lambda: self._exchange(pool, request, deadline), deadline)
-
+        started, attempt = now(), _Attempt(deadline)
         try:
-            if self._own or self._route.has_nested_tls:
-                # We cannot time these socket operations, but we can stop waiting for them.
-                return wait_for(start_thread(exchange), deadline)
-            # In a copy, so that a signal at the wrong moment cannot leave `redacted_logs` on.
-            return contextvars.copy_context().run(exchange)
-        except Exception as error:
-            if not is_fault(error):
-                raise
-            failure = to_our_error(error, self._route.name)
-        raise failure
+            results = session.threads.submit(lambda: self._exchange(session.pool, request, attempt))
+            return self._wait(results, deadline)
+        except BaseException:
+            attempt.abandon()
+            _close_idle(session.pool, idle_before=started)
+            raise
 
     def close(self) -> None:
         """Close our connections. Calls in flight finish first."""
-        self._pool.close()
+        self._session.close()
+
+    def _wait(self, results: "queue.SimpleQueue[Reply | BaseException]", deadline: float) -> Reply:
+        while (seconds := deadline - now()) > 0:
+            try:
+                result = results.get(timeout=min(seconds, _LONGEST_WAIT))
+            except queue.Empty:
+                continue
+            if isinstance(result, Reply):
+                return result
+            raise self._translate(result) or result
+        raise timeout_error(self._destination)
 
     def _exchange(
-        self, pool: Pool[SyncConnection], request: httpx.Request, deadline: float
+        self, pool: Pool[_Connection], request: httpx.Request, attempt: "_Attempt"
     ) -> Reply:
+        """The helper thread's part of `send`."""
+        seconds = time_left(attempt.deadline)
         with redacted_logs():
             if self._own:
-                return self._fetch(self._own.client, self._own.adopt(request), deadline)
+                return self._fetch(self._own, self._adopt(self._own, request, seconds), attempt)
 
-            with pool.lend() as connection:
-                connection.deadline = deadline
-                return self._fetch(connection.client, request, deadline)
+            # Each of a host's addresses gets the whole connect timeout in turn, so a short one gets
+            # past an address that drops packets. If the network is only slow, nothing has been
+            # sent yet, and we try again with all the time that is left.
+            try:
+                return self._use_pool(pool, request, attempt, min(seconds / 4, _QUICK_CONNECT))
+            except httpx.ConnectTimeout:
+                if not attempt.has_tried_to_connect:
+                    raise  # A mock has staged it.
+            return self._use_pool(pool, request, attempt, time_left(attempt.deadline))
 
-    def _fetch(self, client: httpx.Client, request: httpx.Request, deadline: float) -> Reply:
-        set_timeouts(request, deadline)
+    def _use_pool(
+        self, pool: Pool[_Connection], request: httpx.Request, attempt: "_Attempt", connect: float
+    ) -> Reply:
+        """Borrow a connection, and give it back only if the exchange ends well."""
+        timeout = httpx.Timeout(time_left(attempt.deadline), connect=connect)
+        request.extensions = {"timeout": timeout.as_dict(), "trace": attempt.on_event}
+        connection = attempt.connection = pool.take() or _Connection(**self._client_options)
+        try:
+            reply = self._fetch(connection, request, attempt)
+            attempt.release_connection()
+        except BaseException:
+            connection.close()
+            raise
+        pool.put(connection)
+        if pool.is_closed:
+            _close_idle(pool)
+        return reply
+
+    def _fetch(self, client: httpx.Client, request: httpx.Request, attempt: "_Attempt") -> Reply:
         try:
             response = client.send(request, stream=True, auth=None, follow_redirects=False)
-        except Exception as error:
-            response = recover_response(error, request)
+        except httpx.HTTPStatusError as error:
+            response = response_in(error, request)
 
+        builder = ReplyBuilder(response, self._max_response_bytes)
         try:
-            builder = ReplyBuilder(response, self._max_response_bytes)
             with builder.reading():
-                if response.is_closed:
-                    builder.add(content_already_read(response))
-                else:
+                if not response.is_closed:
                     for chunk in response.iter_raw():
                         builder.add(chunk)
-                        time_left(deadline)
-            return builder.build()
+                        time_left(attempt.deadline)
         finally:
             response.close()
-            release_request(response)
+        return builder.build()
 
 
-class _Limiter:
-    """Lets the first `MAX_CONNECTIONS` calls in a line run, while the rest wait.
+class _Session:
+    """The threads and connections of one process, until `close`.
 
-    A signal handler can raise at almost any moment. A semaphore would lose a slot if that came just
-    after it was acquired, and a context manager if it came as `__exit__` began. Leaving a line is
-    one step, which is right however far the call had got.
+    A forked child has none of the threads, and on a connection that it shared with its parent it
+    could read the parent's reply. So it starts a session of its own.
     """
 
     def __init__(self) -> None:
-        # By process, since the calls of a parent's other threads never end in a forked child.
-        self._lines: dict[int, list[queue.SimpleQueue[None]]] = collections.defaultdict(list)
+        self.process_id = os.getpid()
+        self.threads = HelperThreads(MAX_CONNECTIONS)
+        self.pool: Pool[_Connection] = Pool()
+        # This also runs when a client is dropped without being closed.
+        self.close = weakref.finalize(self, _close_session, self.threads, self.pool)
 
-    def run(self, call: Callable[[], Reply], deadline: float) -> Reply:
-        line = self._lines[os.getpid()]
-        bell: queue.SimpleQueue[None] = queue.SimpleQueue()
-        try:
-            line.append(bell)
-            waits = short_waits(deadline)
-            while line.index(bell) >= MAX_CONNECTIONS:
-                seconds = next(waits, None)
-                if seconds is None:
-                    raise TimeoutError
-                with contextlib.suppress(queue.Empty):
-                    bell.get(timeout=seconds)
-            return call()
-        finally:
-            line.remove(bell)
-            for next_bell in line[MAX_CONNECTIONS - 1 : MAX_CONNECTIONS]:
-                next_bell.put(None)
+
+def _close_session(threads: HelperThreads, pool: Pool[_Connection]) -> None:
+    pool.is_closed = True
+    threads.close()
+    _close_idle(pool)
+
+
+def _close_idle(pool: Pool[_Connection], idle_before: float = math.inf) -> None:
+    for connection in pool.drain(idle_before):
+        connection.close()
+
+
+class _Attempt:
+    """What the caller's thread and the helper thread share."""
+
+    def __init__(self, deadline: float) -> None:
+        self.deadline = deadline
+        self.connection: _Connection | None = None
+        self.has_tried_to_connect = False
+        self._lock = threading.Lock()
+
+    def abandon(self) -> None:
+        """Make the helper thread stop, even in the middle of a read or a write."""
+        with self._lock, contextlib.suppress(OSError):
+            self.deadline = -math.inf
+            if self.connection and self.connection.network_stream:
+                # Not the TLS socket's own `shutdown`, which first turns encryption off.
+                sock = self.connection.network_stream.get_extra_info("socket")
+                socket.socket.shutdown(sock, socket.SHUT_RDWR)
+
+    def release_connection(self) -> None:
+        """Put the connection out of `abandon`'s reach. Raises a timeout if it is too late."""
+        with self._lock:
+            time_left(self.deadline)
+            self.connection = None
+
+    def on_event(self, event: str, info: dict[str, Any]) -> None:
+        """httpcore's `trace` extension calls this at each step of a request."""
+        if event == "connection.connect_tcp.started":
+            self.has_tried_to_connect = True
+            look_up(info["host"], info["port"]).result(timeout=time_left(self.deadline))
+        elif event.endswith(("connect_tcp.complete", "start_tls.complete")) and self.connection:
+            self.connection.network_stream = info["return_value"]
+        elif event == "http11.send_request_headers.started":
+            time_left(self.deadline)  # Never send, and pay for, a request that nobody waits for.

@@ -5,14 +5,16 @@ import os
 import re
 import ssl
 import urllib.request
-from typing import NamedTuple
+from collections.abc import AsyncIterator, Iterator
 
 import httpx
 
-from needlepath_contract._contract.redaction import holds_key
-from needlepath_contract._contract.schema import BASE_PATH
+from needlepath_contract._routes import load_bundle
+from needlepath_contract._text import holds_key
 from needlepath_contract._version import __version__
 from needlepath_contract.errors import ConfigurationError
+
+_PIECE_BYTES = 512 * 1024
 
 
 def environment(name: str) -> str:
@@ -45,7 +47,7 @@ class Target:
         self.name = str(self.url).rstrip("/")
         if self.url.path == "/":
             # A bare host stays right when a spec moves /v1 from its paths into its server URL.
-            self.name += BASE_PATH
+            self.name += load_bundle()["base_path"]
         self._urls: dict[str, httpx.URL] = {}
         self.anonymous = httpx.Headers(
             {
@@ -73,37 +75,36 @@ class Target:
         if body:
             request.headers["Content-Length"] = str(len(body))
         request.read()
+        if len(body) > _PIECE_BYTES:
+            request.stream = _Pieces(body)
         return request
 
-    def route(self, ssl_context: ssl.SSLContext | None) -> "Route":
-        """How to reach this target. The default trusts SSL_CERT_FILE, or else certifi."""
+    def tls_and_proxy(
+        self, ssl_context: ssl.SSLContext | None
+    ) -> tuple[ssl.SSLContext, httpx.Proxy | None]:
+        """How to reach this target. By default we trust SSL_CERT_FILE, or else certifi."""
         if ssl_context is not None and not isinstance(ssl_context, ssl.SSLContext):
             raise ConfigurationError("ssl_context must be an ssl.SSLContext")
         if self.url.scheme == "http":
-            return self.bare_route()  # A proxy would see the key.
-
+            # A proxy would see the key. An empty context saves httpx from loading certificates.
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), None
         ssl_context = ssl_context or _default_ssl_context()
-        proxy = _proxy_for(self.url, ssl_context)
-        if proxy is None:
-            return Route(self.name, ssl_context, proxy=None)
-        return Route(f"{self.name} (through the proxy {proxy.url.host})", ssl_context, proxy)
-
-    def bare_route(self) -> "Route":
-        """A route with no proxy that trusts no certificate, for when TLS is not ours to do."""
-        return Route(self.name, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), proxy=None)
+        return ssl_context, _proxy_for(self.url, ssl_context)
 
 
-class Route(NamedTuple):
-    """The way to a target, which is the same for both kinds of sender."""
+class _Pieces(httpx.ByteStream):
+    """A large body in pieces. Sent whole, it is copied several times on its way to the socket."""
 
-    name: str
-    ssl_context: ssl.SSLContext
-    proxy: httpx.Proxy | None
+    def __init__(self, body: bytes) -> None:
+        self._body = body
 
-    @property
-    def has_nested_tls(self) -> bool:
-        """Through an https:// proxy, the target's TLS runs inside the proxy's."""
-        return self.proxy is not None and self.proxy.url.scheme == "https"
+    def __iter__(self) -> Iterator[bytes]:
+        for start in range(0, len(self._body), _PIECE_BYTES):
+            yield self._body[start : start + _PIECE_BYTES]
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self:
+            yield piece
 
 
 def _default_ssl_context() -> ssl.SSLContext:

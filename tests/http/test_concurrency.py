@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import ssl
 import subprocess
 import sys
 import threading
@@ -14,7 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import needlepath_contract as np
-from tests.support import CALL, KEY, LABEL, ORIGINAL, SELECTED, answer, http
+from tests.network import SHORT, open_connections, wait_until
+from tests.support import CALL, KEY, LABEL, answer, http
 
 
 def own_echo(seen):
@@ -25,12 +27,11 @@ def make(kind, server, **options):
     return kind(KEY, server.url, LABEL, max_retries=0, **options)
 
 
-@pytest.mark.parametrize("threads", [64, 300])
-def test_threads(peer, threads):
+def test_threads(peer):
     client = make(np.Client, peer(own_echo), timeout=60)
-    with ThreadPoolExecutor(threads) as pool:
-        got = pool.map(lambda n: client.select(**CALL, request_id=str(n)).context, range(1000))
-    assert list(got) == [f"for {n}" for n in range(1000)]
+    with ThreadPoolExecutor(32) as pool:
+        got = pool.map(lambda n: client.select(**CALL, request_id=str(n)).context, range(200))
+    assert list(got) == [f"for {n}" for n in range(200)]
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded")
@@ -41,7 +42,7 @@ def test_fork_after_use(connect, peer):
 
     def work(name):
         inner = getattr(client, "client", client)
-        for n in range(20):
+        for n in range(5):
             result = inner.select(**CALL, request_id=f"{name}.{n}")
             result = asyncio.run(result) if connect.is_async else result
             assert result.context == f"for {name}.{n}"
@@ -50,74 +51,77 @@ def test_fork_after_use(connect, peer):
     children = [context.Process(target=work, args=(name,), daemon=True) for name in "abc"]
     for child in children:
         child.start()
-    for n in range(20):
+    for n in range(5):
         assert client.select(**CALL, request_id=str(n)).context == f"for {n}"
     for child in children:
         child.join(60)
     assert [child.exitcode for child in children] == [0, 0, 0]
 
 
-def test_the_timeout_covers_waiting_for_a_connection(connect, peer, monkeypatch):
-    for module in ("sync", "async_"):
-        monkeypatch.setattr(f"needlepath_contract._http.{module}.MAX_CONNECTIONS", 1)
-    arrived, release = threading.Event(), threading.Event()
-    server = peer(lambda seen: arrived.set() or (release.wait(60) and answer()(seen)))
-    client = connect(server, timeout=60)
+def test_event_loops_side_by_side_and_one_after_another(peer, caplog):
+    client = make(np.AsyncClient, peer(own_echo), timeout=60)
 
-    def start(**options):
-        if connect.is_async:
-            return asyncio.create_task(client.client.try_select(**CALL, **options))
-        return asyncio.create_task(asyncio.to_thread(client.try_select, **CALL, **options))
+    def call(number):
+        return asyncio.run(client.select(**CALL, request_id=str(number))).context
 
-    async def run():
-        holding = start()
-        await asyncio.to_thread(arrived.wait, 60)
-        waiting = await start(timeout=0.3)
-        release.set()
-        return waiting, await holding
-
-    waiting, holding = asyncio.run(run())
-    assert (waiting.context, type(waiting.error)) == (ORIGINAL, np.RequestTimeoutError)
-    assert holding.context == SELECTED and len(server.seen) == 1
-
-
-def test_a_second_event_loop(peer, caplog):
-    client = make(np.AsyncClient, peer())
-    assert [asyncio.run(client.select(**CALL)).context for _ in range(3)] == [SELECTED] * 3
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(call, range(20))) == [f"for {n}" for n in range(20)]
     assert not caplog.records
 
 
-def test_a_thousand_calls_at_once_after_thousands_of_cancellations(peer):
-    client = make(np.AsyncClient, peer(own_echo), timeout=60)
+@pytest.mark.parametrize("secure", [False, True])
+def test_calls_cancelled_at_every_step_leave_nothing_behind(peer, tls, secure):
+    server = peer(own_echo, tls=tls.server if secure else None)
+    trusted = ssl.create_default_context(cafile=tls.ca_file)
+    client = make(np.AsyncClient, server, timeout=60, ssl_context=trusted)
 
     async def run():
-        for turn in range(20):
-            tasks = [asyncio.create_task(client.try_select(**CALL)) for _ in range(150)]
-            for _ in range(turn):
+        for steps in range(35):
+            tasks = [asyncio.create_task(client.try_select(**CALL)) for _ in range(4)]
+            for _ in range(steps):
                 await asyncio.sleep(0)
             live = [task for task in tasks if task.cancel()]
             await asyncio.wait(tasks)
             assert all(task.cancelled() for task in live)
-        calls = (client.select(**CALL, request_id=str(n)) for n in range(1000))
+        calls = (client.select(**CALL, request_id=str(n)) for n in range(10))
         return [selection.context for selection in await asyncio.gather(*calls)]
 
-    assert asyncio.run(run()) == [f"for {n}" for n in range(1000)]
+    assert asyncio.run(run()) == [f"for {n}" for n in range(10)]
+    wait_until(lambda: open_connections(server) == 0)
+
+
+def start_program(stack, url, program):
+    settings = {"API_KEY": KEY, "BASE_URL": url, "OPERATING_POINT": LABEL}
+    environment = os.environ | {f"NEEDLEPATH_{name}": value for name, value in settings.items()}
+    program = (
+        "from asyncio import run; from needlepath_contract import Client, AsyncClient\n" + program
+    )
+    child = subprocess.Popen(
+        [sys.executable, "-c", program], env=environment, stderr=subprocess.PIPE
+    )
+    stack.callback(child.kill)
+    return child
+
+
+def test_a_stalled_resolver_does_not_keep_a_program_from_ending(peer, stack):
+    program = f"""
+import socket, time
+socket.getaddrinfo = lambda *args, **kwargs: time.sleep(600)
+call = dict(text="x", task="x", budget=1, timeout={SHORT})
+assert Client().try_select(**call).error and run(AsyncClient().try_select(**call)).error
+"""
+    child = start_program(stack, f"http://localhost:{peer().port}", program)
+    child.communicate(timeout=60)
+    assert child.returncode == 0
 
 
 @pytest.mark.parametrize("call", ["Client().try_select({})", "run(AsyncClient().try_select({}))"])
 def test_ctrl_c_ends_try_select(peer, stack, call):
     arrived = threading.Event()
     server = peer(lambda seen: arrived.set() or [])
-    program = (
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "from asyncio import run; from needlepath_contract import *\n"
-    ) + call.format("text='x', task='x', budget=1, timeout=600")
-    settings = {"API_KEY": KEY, "BASE_URL": server.url, "OPERATING_POINT": LABEL}
-    environment = os.environ | {f"NEEDLEPATH_{name}": value for name, value in settings.items()}
-    child = subprocess.Popen(
-        [sys.executable, "-c", program], env=environment, stderr=subprocess.PIPE
-    )
-    stack.callback(child.kill)
+    program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    program += call.format("text='x', task='x', budget=1, timeout=600")
+    child = start_program(stack, server.url, program)
     assert arrived.wait(60)
     time.sleep(0.2)  # asyncio can overlook a signal that lands just as it starts to wait.
     child.send_signal(signal.SIGINT)

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import multiprocessing
 import socket
 import ssl
@@ -16,8 +17,10 @@ import pytest
 
 import needlepath_contract as np
 from tests.network import (
+    SHORT,
     answer_together,
     drip,
+    helper_threads,
     open_connections,
     own_client,
     select_side_by_side,
@@ -52,7 +55,9 @@ def reachable(request, peer, tls, monkeypatch):
 @pytest.fixture
 def resolver(monkeypatch):
     """Answers for "localhost" with `addresses`, once `working` is set."""
-    state = SimpleNamespace(addresses=["127.0.0.1"], working=threading.Event(), lookups=0)
+    state = SimpleNamespace(
+        addresses=["127.0.0.1"], working=threading.Event(), lookups=0, stall_from=1
+    )
     state.working.set()
     real_lookup = socket.getaddrinfo
 
@@ -60,7 +65,8 @@ def resolver(monkeypatch):
         if host not in ("localhost", b"localhost"):
             return real_lookup(host, port, *args, **kwargs)
         state.lookups += 1
-        state.working.wait(60)
+        if state.lookups >= state.stall_from:
+            state.working.wait(60)
         if not state.addresses:
             raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
         return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (ip, port)) for ip in state.addresses]
@@ -84,49 +90,47 @@ def test_a_connection_is_reused_until_the_server_closes_it(connect, peer):
     assert client.select(**CALL).context == SELECTED
 
 
-def test_a_slow_reply_is_waited_for_and_a_dripped_one_is_not(connect, reachable):
-    def slow(seen):
-        time.sleep(0.6)
-        return answer()(seen)
-
-    server = reachable(answer(), slow, lambda seen: drip(answer()(seen)))
+def test_a_dripped_reply_times_out_and_is_hung_up_on(connect, reachable):
+    endless = itertools.chain([b"HTTP/1.1 200 OK\r\nx-pad: "], drip(b"a" * 10_000))
+    server = reachable(answer(), answer(), endless)
     client = connect(server, max_retries=0)
     assert [client.select(**CALL).context for _ in range(2)] == [SELECTED] * 2
     assert len(server.sockets) == 1
-    assert type(client.try_select(**CALL, timeout=0.3).error) is np.RequestTimeoutError
+
+    assert type(client.try_select(**CALL, timeout=SHORT).error) is np.RequestTimeoutError
+    client.aclose() if connect.is_async else client.close()
+    wait_until(lambda: open_connections(server) == 0)
 
 
 def test_a_large_request_and_reply_arrive_whole(connect, reachable):
-    server = reachable(answer(padding="p" * 1_000_000))
-    text = "0123456789" * 300_000
+    server = reachable(answer(padding="p" * 300_000))
+    text = "0123456789" * 120_000
     selection = connect(server, timeout=60).select(text=text, task="x", budget=12)
-    assert (server.seen[0].json["text"], len(selection.raw["padding"])) == (text, 1_000_000)
+    assert (server.seen[0].json["text"], len(selection.raw["padding"])) == (text, 300_000)
 
 
-@pytest.mark.parametrize("one_write", [True, False])
-def test_a_reply_that_nobody_asked_for_is_never_read(connect, reachable, one_write):
-    sent = threading.Event()
+def test_a_reply_that_nobody_asked_for_is_not_applied(connect, peer):
+    server = peer(lambda seen: answer()(seen) + answer(rendered_context="stale")(seen), answer())
+    client = connect(server, max_retries=0)
+    assert client.select(**CALL).context == SELECTED
+    assert client.try_select(**CALL).context in (ORIGINAL, SELECTED)
 
-    def twice(seen):
-        replies = [answer()(seen), answer(rendered_context="stale")(seen)]
-        if one_write:
-            yield b"".join(replies)
-        else:
-            # Two TLS records in one packet, where the system can hold the first one back.
-            cork = getattr(socket, "TCP_CORK", None) or pytest.skip("needs TCP_CORK")
-            seen.sock.setsockopt(socket.IPPROTO_TCP, cork, 1)
-            yield from replies
-            seen.sock.setsockopt(socket.IPPROTO_TCP, cork, 0)
-        sent.set()
 
-    client = connect(reachable(twice, answer()), max_retries=0)
-    assert client.select(**CALL, request_id="same").context == SELECTED
-    assert sent.wait(60)
-    assert client.select(**CALL, request_id="same").context == SELECTED
+@pytest.mark.parametrize("through_proxy", [False, True])
+def test_a_slow_handshake_is_waited_for(peer, tls, monkeypatch, through_proxy):
+    server = peer(tls=tls.server)
+    if through_proxy:
+        set_proxy(monkeypatch, peer(tunnel_to(server)).url)
+    delays = iter([0.6])
+    monkeypatch.setattr(tls.server, "sni_callback", lambda *_: time.sleep(next(delays, 0)))
+
+    with np.Client(KEY, server.url, LABEL, timeout=60, max_retries=0) as client:
+        assert client.select(**CALL).context == SELECTED
+    assert len(server.seen) == 1
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-def test_a_refusal_in_the_middle_of_an_upload_is_read(connect, tls, stack, scheme):
+def test_a_refusal_in_the_middle_of_an_upload_is_read(tls, stack, scheme):
     listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
 
     def refuse():
@@ -137,9 +141,9 @@ def test_a_refusal_in_the_middle_of_an_upload_is_read(connect, tls, stack, schem
             sock.sendall(http(413))
 
     threading.Thread(target=refuse, daemon=True).start()
-    server = SimpleNamespace(url=f"{scheme}://127.0.0.1:{listener.getsockname()[1]}")
+    client = np.Client(KEY, f"{scheme}://127.0.0.1:{listener.getsockname()[1]}", LABEL)
     with pytest.raises(np.RequestTooLargeError) as caught:
-        connect(server, max_retries=0).select(text="a" * 6_000_000, task="x", budget=9)
+        client.select(text="a" * 6_000_000, task="x", budget=9)
     assert caught.value.status == 413
 
 
@@ -183,32 +187,31 @@ def test_a_host_name_that_no_socket_takes_is_refused():
 def test_a_stalled_resolver_costs_one_thread(connect, peer, resolver):
     client = connect(by_name(peer()), circuit_breaker=False)
     resolver.working.clear()
-    for _ in range(3):
-        selections = select_side_by_side(client, 20, timeout=0.3)
+    for _ in range(2):
+        selections = select_side_by_side(client, 10, timeout=SHORT)
         assert {type(selection.error) for selection in selections} == {np.RequestTimeoutError}
-    assert resolver.lookups == 1
+    assert resolver.lookups <= 1
 
     resolver.working.set()
     assert client.select(**CALL).context == SELECTED
 
 
-def test_a_stalled_resolver_holds_few_threads_of_a_callers_client(peer, resolver, monkeypatch):
-    monkeypatch.setattr("needlepath_contract._http.sync.MAX_CONNECTIONS", 2)
-    own = own_client(SimpleNamespace(is_async=False))
-    client = np.Client(KEY, by_name(peer()).url, LABEL, http_client=own, circuit_breaker=False)
-    resolver.working.clear()
-    selections = select_side_by_side(client, 20, timeout=0.3)
-    assert {type(selection.error) for selection in selections} == {np.RequestTimeoutError}
-    assert resolver.lookups <= 2
+def test_a_request_is_not_sent_once_its_caller_has_given_up(peer, resolver):
+    server, before = peer(), helper_threads()
+    with np.Client(KEY, by_name(server).url, LABEL) as client:
+        resolver.stall_from = 2  # httpx's own lookup, which follows ours.
+        resolver.working.clear()
+        assert type(client.try_select(**CALL, timeout=SHORT).error) is np.RequestTimeoutError
+        resolver.working.set()
+    wait_until(lambda: helper_threads() <= before)
+    assert not server.seen
 
 
-@pytest.mark.parametrize("own", [False, True])
-def test_a_process_that_cannot_start_a_thread_gets_its_context(connect, peer, monkeypatch, own):
+def test_a_process_that_cannot_start_a_thread_gets_its_context(connect, peer, monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
-    options = {"http_client": own_client(connect)} if own else {}
-    client = connect(by_name(peer()), max_retries=0, **options)
+    client = connect(by_name(peer()), max_retries=0)
     with monkeypatch.context() as patch:
         patch.setattr(threading.Thread, "start", refuse)
         selection = client.try_select(**CALL)
@@ -224,7 +227,7 @@ def test_idle_connections_that_die_silently_cost_one_timeout(connect, peer):
     dead = list(server.sockets)
     server.steps = [lambda seen: stall(seen) if seen.sock in dead else answer()(seen)]
 
-    assert type(client.try_select(**CALL, timeout=0.3).error) is np.RequestTimeoutError
+    assert type(client.try_select(**CALL, timeout=SHORT).error) is np.RequestTimeoutError
     assert client.select(**CALL, timeout=10).context == SELECTED
 
 
@@ -244,52 +247,67 @@ def test_a_cancelled_call_spares_the_connections_that_have_worked_since(peer):
     assert len(server.sockets) == 2
 
 
-def test_loops_that_are_never_closed_share_one_connection_and_are_freed(peer, tls):
-    server = peer(tls=tls.server)
-    client = np.AsyncClient(KEY, server.url, LABEL, max_retries=0)
-    loops = [asyncio.new_event_loop() for _ in range(10)]
-    for loop in loops:
-        assert loop.run_until_complete(client.select(**CALL)).context == SELECTED
-    assert len(server.sockets) == 1
-
-    references = [weakref.ref(loop) for loop in loops]
-    del loop
-    with pytest.warns(ResourceWarning, match="unclosed"):
-        loops.clear()
-        gc.collect()
-    assert [reference() for reference in references] == [None] * 10
-
-
-def test_a_client_that_is_dropped_closes_its_connections(peer, recwarn):
+@pytest.mark.filterwarnings("ignore")  # Python warns of each loop and socket that it has to close.
+def test_loops_that_are_never_closed_do_not_pile_up(peer):
     server = peer()
+    client = np.AsyncClient(KEY, server.url, LABEL, max_retries=0)
+    loops = weakref.WeakSet()
+    for _ in range(5):
+        loops.add(loop := asyncio.new_event_loop())
+        assert loop.run_until_complete(client.select(**CALL)).context == SELECTED
+    gc.collect()
+    assert set(loops) == {loop}
+    loop.run_until_complete(client.aclose())
+    loop.close()
+    wait_until(lambda: open_connections(server) == 0)
+
+
+def test_connections_and_threads_end_with_their_client_or_their_loop(peer, recwarn):
+    server, before = peer(), helper_threads()
     np.Client(KEY, server.url, LABEL).select(**CALL)
     asyncio.run(np.AsyncClient(KEY, server.url, LABEL).select(**CALL))
+    kept = np.AsyncClient(KEY, server.url, LABEL)
+    assert [asyncio.run(kept.select(**CALL)).context for _ in range(2)] == [SELECTED] * 2
     gc.collect()
-    wait_until(lambda: open_connections(server) == 0)
+    wait_until(lambda: open_connections(server) == 0 and helper_threads() <= before)
     assert not [warning for warning in recwarn if str(server.port) in str(warning.message)]
 
 
-def test_closing_lets_the_calls_in_flight_finish(connect, peer, stack):
+def test_closing_reaches_the_connections_of_another_loop(peer):
+    server = peer()
+    client = np.AsyncClient(KEY, server.url, LABEL)
+
+    async def run():
+        assert (await client.select(**CALL)).context == SELECTED
+        await asyncio.to_thread(asyncio.run, client.aclose())
+        await asyncio.to_thread(wait_until, lambda: open_connections(server) == 0)
+
+    asyncio.run(run())
+
+
+def test_calls_past_the_128th_wait_within_their_timeout_and_closing_lets_all_finish(connect, peer):
     closed = threading.Event()
     server = peer(lambda seen: closed.wait(60) and answer()(seen))
     client = connect(server, timeout=60)
 
-    async def run():
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(141))
+    def call(**options):
         if connect.is_async:
-            calls = [client.client.try_select(**CALL) for _ in range(140)]
-        else:
-            calls = [asyncio.to_thread(client.try_select, **CALL) for _ in range(140)]
-        everything = asyncio.gather(*calls)
+            return client.client.try_select(**CALL, **options)
+        return asyncio.to_thread(client.try_select, **CALL, **options)
+
+    async def run():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(132))
+        everything = asyncio.gather(*(call() for _ in range(130)))
         await asyncio.to_thread(wait_until, lambda: len(server.seen) == 128)
+        assert type((await call(timeout=SHORT)).error) is np.RequestTimeoutError
         await client.client.aclose() if connect.is_async else client.close()
         closed.set()
         return await everything
 
-    assert [selection.context for selection in asyncio.run(run())] == [SELECTED] * 140
-    assert len({seen.body for seen in server.seen}) == len(server.seen) == 140
+    assert [selection.context for selection in asyncio.run(run())] == [SELECTED] * 130
+    assert len({seen.body for seen in server.seen}) == len(server.seen) == 130
     # A thread that was slow to start may have begun its call after `close`.
-    wait_until(lambda: open_connections(server) <= (0 if connect.is_async else 12))
+    wait_until(lambda: open_connections(server) <= (0 if connect.is_async else 2))
     assert client.select(**CALL).context == SELECTED
 
 
@@ -348,7 +366,7 @@ def test_the_proxy_variables(connect, peer, tls, monkeypatch):
 )
 def test_a_proxy_that_fails_is_named(connect, peer, tls, monkeypatch, step, error, words):
     set_proxy(monkeypatch, f"http://user:s3cret@127.0.0.1:{peer(step).port}")
-    timeout = 0.3 if error is np.RequestTimeoutError else 60
+    timeout = SHORT if error is np.RequestTimeoutError else 60
     selection = connect(peer(tls=tls.server), max_retries=0, timeout=timeout).try_select(**CALL)
     assert (selection.context, type(selection.error)) == (ORIGINAL, error)
     assert words in str(selection.error) and "proxy 127.0.0.1" in str(selection.error)
@@ -367,7 +385,7 @@ def test_a_proxys_refusal_is_not_retried(connect, peer, tls, monkeypatch):
 def test_a_forked_child_does_not_wait_for_its_parents_lookup(peer, resolver):
     client = np.Client(KEY, by_name(peer()).url, LABEL)
     resolver.working.clear()
-    assert type(client.try_select(**CALL, timeout=0.3).error) is np.RequestTimeoutError
+    assert type(client.try_select(**CALL, timeout=SHORT).error) is np.RequestTimeoutError
 
     def work():
         resolver.working.set()

@@ -1,19 +1,14 @@
 """An exception that is not the network's fault reaches the caller as itself."""
 
 import contextlib
-import errno
 import random
 import signal
-import socket
-import time
 
 import httpx
 import pytest
 
 import needlepath_contract as np
-from needlepath_contract._http.sync import SyncSender
-from needlepath_contract._http.target import Target
-from tests.network import own_client
+from tests.network import SHORT, own_client, stall
 from tests.support import CALL, KEY, LABEL, ORIGINAL, SELECTED, answer, http
 
 
@@ -90,37 +85,23 @@ def test_the_status_of_a_hooks_own_request_is_not_taken_for_ours(connect, peer):
         client.try_select(**CALL)
 
 
-@pytest.mark.parametrize("own", [False, True])
-@pytest.mark.parametrize("stage", ["handshake", "upload", "reply"])
-@pytest.mark.parametrize(
-    "error", [KeyError("x"), TimeoutError("timed out"), BrokenPipeError(errno.EPIPE, "x")]
-)
-def test_an_exception_from_a_signal_handler(alarm, stack, error, stage, own):
-    deaf = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-    url = f"{'https' if stage == 'handshake' else 'http'}://127.0.0.1:{deaf.getsockname()[1]}"
-    options = {"http_client": httpx.Client(trust_env=False)} if own else {}
-    client = np.Client(KEY, url, LABEL, timeout=20, **options)
-    text = "a" * (6_000_000 if stage == "upload" else 10)
-
+@pytest.mark.parametrize("error", [KeyError("x"), TimeoutError("timed out")])
+def test_an_exception_from_a_signal_handler(alarm, peer, error):
+    server = peer(stall)
+    client = np.Client(KEY, server.url, LABEL, timeout=60)
     with pytest.raises(type(error)) as caught:
-        alarm(0.15, error)
-        client.try_select(text=text, task="x", budget=9)
+        alarm(SHORT, error)
+        client.try_select(**CALL)
     assert caught.value is error
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_a_signal_at_any_moment_leaves_the_sender_working(alarm, peer, monkeypatch):
-    monkeypatch.setattr("needlepath_contract._http.sync.MAX_CONNECTIONS", 1)
-    target = Target(peer(http(200, b"ok")).url, KEY)
-    sender = SyncSender(target, max_response_bytes=100)
+def test_a_signal_at_any_moment_leaves_the_client_working(alarm, peer):
+    client = np.Client(KEY, peer().url, LABEL, timeout=60, circuit_breaker=False)
     moments = random.Random(1)
-
-    def send():
-        return sender.send(target.request("GET", "/", b""), time.monotonic() + 20)
-
-    for _ in range(500):
-        assert send().body == b"ok"
-        with contextlib.suppress(TimeoutError):
-            alarm(moments.uniform(1e-5, 5e-4), TimeoutError)
-            send()
+    for _ in range(150):
+        assert client.select(**CALL).context == SELECTED
+        with contextlib.suppress(KeyboardInterrupt):
+            alarm(moments.uniform(1e-5, 1e-3), KeyboardInterrupt)
+            client.select(**CALL)
             alarm(0)

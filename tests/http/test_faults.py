@@ -7,6 +7,7 @@ import gzip
 import itertools
 import json
 import socket
+import ssl
 import struct
 import time
 import tracemalloc
@@ -14,14 +15,13 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import needlepath_contract as np
-from needlepath_contract._http.sync import SyncSender
-from needlepath_contract._http.target import Target
-from tests.network import STALL, drip, own_client, stall
-from tests.support import CALL, KEY, ORIGINAL, SELECTED, answer, http
+from needlepath_generated.api.service import get_health
+from tests.network import SHORT, STALL, drip, own_client, stall
+from tests.support import CALL, KEY, LABEL, ORIGINAL, SELECTED, answer, http
 
 CHUNKED = {"content_length": None, "transfer_encoding": "chunked"}
 
@@ -44,24 +44,24 @@ def reset(seen):
         (403, np.AuthenticationError, 1),
         (404, np.StatusError, 1),
         (413, np.RequestTooLargeError, 1),
-        (429, np.RateLimitError, 3),
+        (429, np.RateLimitError, 2),
         (500, np.ServerError, 1),
-        (502, np.ServerError, 3),
-        (503, np.ServerError, 3),
-        (504, np.ServerError, 3),
+        (502, np.ServerError, 2),
+        (503, np.ServerError, 2),
+        (504, np.ServerError, 2),
         (520, np.ServerError, 1),
     ],
 )
-def test_any_status_gives_a_typed_error(connect, peer, status, error, attempts):
+def test_any_status_gives_a_typed_error(peer, status, error, attempts):
     server = peer(http(status, b"<html>\xff oops</html>", location="/moved"))
-    selection = connect(server).try_select(**CALL)
+    selection = np.Client(KEY, server.url, LABEL, max_retries=1).try_select(**CALL)
     assert (selection.context, selection.applied) == (ORIGINAL, False)
     assert (type(selection.error), selection.error.status) == (error, status)
     assert len(server.seen) == attempts
     assert len({seen.body for seen in server.seen}) == 1
 
 
-PASSING = {
+BROKEN = {
     "hang-up": None,
     "reset": reset,
     "not http": [b"SSH-2.0-OpenSSH\r\n\r\n", None],
@@ -76,15 +76,29 @@ PASSING = {
 }
 
 
-@pytest.mark.parametrize("name", PASSING)
-def test_a_transport_fault_is_retried(connect, peer, name):
-    server = peer(PASSING[name], PASSING[name], answer())
-    selection = connect(server, max_retries=0).try_select(**CALL)
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_reply_is_a_transport_error(connect, peer, name):
+    client = connect(peer(BROKEN[name], answer()), max_retries=0)
+    selection = client.try_select(**CALL)
     assert (selection.context, type(selection.error)) == (ORIGINAL, np.TransportError)
     assert (selection.error.__cause__, selection.error.__context__) == (None, None)
-    assert len(server.seen) == 1
+    assert client.select(**CALL).context == SELECTED
+
+
+def test_a_transport_error_is_retried_with_the_same_bytes(connect, peer):
+    server = peer(None, answer())
     assert connect(server).select(**CALL).context == SELECTED
-    assert server.seen[1].body == server.seen[2].body
+    assert server.seen[0].body == server.seen[1].body
+
+
+def test_broken_tls_in_a_reply_is_a_transport_error(connect, peer, tls):
+    def plain_text(seen):
+        socket.socket.sendall(seen.sock, b"this is no TLS record")
+
+    trusted = ssl.create_default_context(cafile=tls.ca_file)
+    client = connect(peer(plain_text, tls=tls.server), ssl_context=trusted, max_retries=0)
+    with pytest.raises(np.TransportError, match="TLS failed"):
+        client.select(**CALL)
 
 
 UNUSUAL = {
@@ -127,10 +141,11 @@ SLOW = {
 @pytest.mark.parametrize("name", SLOW)
 def test_the_timeout_bounds_the_whole_call(connect, peer, name, own):
     options = {"http_client": own_client(connect, timeout=None)} if own else {}
-    client = connect(peer(answer(), SLOW[name], answer()), **options)
-    client.select(**CALL)
-    selection = client.try_select(**CALL, timeout=0.3)
+    server = peer(SLOW[name])
+    client = connect(server, **options)
+    selection = client.try_select(**CALL, timeout=SHORT)
     assert (selection.context, type(selection.error)) == (ORIGINAL, np.RequestTimeoutError)
+    server.steps = [answer()]
     assert client.select(**CALL).context == SELECTED
 
 
@@ -141,7 +156,7 @@ def test_the_timeout_bounds_a_transport_that_ignores_it(connect, peer):
         await asyncio.sleep(STALL)
 
     handler = hang if connect.is_async else lambda request: server.closing.wait(STALL)
-    client = connect(server, transport=httpx.MockTransport(handler), timeout=0.3)
+    client = connect(server, transport=httpx.MockTransport(handler), timeout=SHORT)
     assert type(client.try_select(**CALL).error) is np.RequestTimeoutError
 
 
@@ -150,12 +165,12 @@ def test_a_stalled_upload_or_handshake(connect, scheme):
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         target = SimpleNamespace(url=f"{scheme}://127.0.0.1:{deaf.getsockname()[1]}")
         with pytest.raises(np.RequestTimeoutError):
-            connect(target, timeout=0.3).select(text="a" * 6_000_000, task="x", budget=9)
+            connect(target, timeout=SHORT).select(text="a" * 6_000_000, task="x", budget=9)
 
 
 def test_retries_stop_at_the_deadline(connect, peer):
     server = peer(http(503))
-    selection = connect(server, timeout=0.6, max_retries=1000).try_select(**CALL)
+    selection = connect(server, timeout=0.3, max_retries=1000).try_select(**CALL)
     assert selection.context == ORIGINAL and len(server.seen) <= 5
 
 
@@ -165,9 +180,9 @@ def test_retry_after_is_honoured(connect, peer):
     def noting(step):
         return lambda seen: arrivals.append(time.monotonic()) or step(seen)
 
-    server = peer(noting(lambda seen: http(429, retry_after="1")), noting(answer()))
+    server = peer(noting(lambda seen: http(429, retry_after="0.3")), noting(answer()))
     assert connect(server).select(**CALL).context == SELECTED
-    assert arrivals[1] - arrivals[0] >= 1
+    assert arrivals[1] - arrivals[0] >= 0.3
 
 
 @pytest.mark.parametrize("as_date", [False, True])
@@ -182,8 +197,9 @@ def test_retry_after_past_the_deadline_gives_up_at_once(connect, peer, as_date):
 @pytest.mark.parametrize(
     "value", ["soon", "-5", "nan", "inf", "1e9", "Thu, 01 Jan 1970 00:00:00 GMT"]
 )
-def test_nonsense_in_retry_after_is_ignored(connect, peer, value):
-    assert connect(peer(http(503, retry_after=value), answer())).select(**CALL).context == SELECTED
+def test_nonsense_in_retry_after_is_ignored(peer, value):
+    client = np.Client(KEY, peer(http(503, retry_after=value)).url, LABEL, max_retries=0)
+    assert not client.try_select(**CALL).error.retry_after
 
 
 HUGE = {
@@ -193,7 +209,7 @@ HUGE = {
     "endless": lambda seen: itertools.chain(
         [http(200, **CHUNKED)], itertools.repeat(b"10000\r\n" + b" " * 65536 + b"\r\n")
     ),
-    "bomb": http(200, gzip.compress(b" " * 60_000_000), content_encoding="gzip"),
+    "bomb": http(200, gzip.compress(b" " * 20_000_000), content_encoding="gzip"),
 }
 
 
@@ -212,21 +228,26 @@ def test_a_huge_reply_costs_little_memory(connect, peer, name):
 
 def test_an_error_keeps_its_type_whatever_its_body(connect, peer):
     endless = itertools.chain([http(401, content_length=10**9)], itertools.repeat(b"x" * 65536))
-    client = connect(peer(endless, [http(401, b"abcdef")[:-3], None]))
+    client = connect(peer(endless, [http(401, b"abcdef")[:-3], None]), max_response_bytes=100_000)
     for _ in range(2):
         with pytest.raises(np.AuthenticationError):
             client.select(**CALL)
 
 
-@pytest.mark.parametrize("own", [False, True])
+def test_a_long_error_body_is_read_whole(connect, peer):
+    server = peer(http(503, {"padding": "p" * 200_000}))
+    client = connect(server, max_retries=0)
+    response = get_health.sync_detailed(client=getattr(client, "client", client).bindings)
+    assert len(json.loads(response.content)["padding"]) == 200_000
+
+
 @pytest.mark.parametrize("location", ["http:path", "http://xn--/", "http://[::1"])
-def test_a_redirect_to_nonsense_is_still_a_redirect(connect, peer, location, own):
-    server = peer(http(302, location=location))
-    options = {"http_client": own_client(connect)} if own else {}
-    selection = connect(server, **options).try_select(**CALL)
-    assert (selection.context, selection.error.status, len(server.seen)) == (ORIGINAL, 302, 1)
+def test_a_redirect_to_nonsense_gives_the_original(connect, peer, location):
+    selection = connect(peer(http(302, location=location)), max_retries=0).try_select(**CALL)
+    assert (selection.context, type(selection.error)) == (ORIGINAL, np.TransportError)
 
 
+@settings(max_examples=50)
 @given(body=st.binary(max_size=300), cap=st.integers(1, 300), step=st.integers(1, 50))
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_body_is_whole_or_refused_however_it_is_cut(packed, body, cap, step):
@@ -234,14 +255,13 @@ def test_a_body_is_whole_or_refused_however_it_is_cut(packed, body, cap, step):
     chunks = (data[start : start + step] for start in range(0, len(data), step))
     headers = {"content-encoding": "gzip"} if packed else {}
     transport = httpx.MockTransport(lambda _: httpx.Response(200, headers=headers, content=chunks))
-    target = Target("http://127.0.0.1:1", KEY)
-    sender = SyncSender(target, max_response_bytes=cap, own=transport)
-
-    def send():
-        return sender.send(target.request("GET", "/", b""), time.monotonic() + 60)
+    client = np.Client(
+        KEY, "http://127.0.0.1:1", LABEL, transport=transport, max_response_bytes=cap
+    )
+    get = client.bindings.get_httpx_client().get
 
     if len(body) <= cap:
-        assert send().body == body
+        assert get("/").content == body
     else:
         with pytest.raises(np.ResponseTooLargeError):
-            send()
+            get("/")

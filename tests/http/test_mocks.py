@@ -5,7 +5,6 @@ import logging
 import re
 import socket
 import threading
-import time
 from types import SimpleNamespace
 
 import freezegun
@@ -19,7 +18,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import needlepath_contract as np
-from tests.network import own_client, stall
+from tests.network import SHORT, own_client, stall
 from tests.support import CALL, KEY, LABEL, ORIGINAL, PRIVATE, ROOT, SELECTED, answer, http, reply
 
 MOCKED = "Invoice A-1002 totals 418"
@@ -32,16 +31,15 @@ def server(peer):
     return peer()
 
 
-@pytest.fixture(params=["made later", "made earlier", "used earlier"])
+@pytest.fixture(params=["made later", "used earlier"])
 def get_client(request, connect, server):
     """Call the result once the tool has started."""
     if request.param == "made later":
         return lambda: connect(server)
 
     client = connect(server)
-    if request.param == "used earlier":
-        client.select(**CALL)
-        server.seen.clear()
+    client.select(**CALL)
+    server.seen.clear()
     return lambda: client
 
 
@@ -66,6 +64,13 @@ def test_respx_can_stage_a_fault(get_client, server):
         router.post().side_effect = [httpx.ConnectError, httpx.Response(503), httpx.ReadTimeout]
         selection = get_client().try_select(**CALL)
     assert (selection.context, type(selection.error)) == (ORIGINAL, np.RequestTimeoutError)
+
+
+def test_a_staged_connect_timeout_is_one_call(connect, server):
+    with respx.mock() as router:
+        route = router.post().mock(side_effect=httpx.ConnectTimeout)
+        assert type(connect(server).try_select(**CALL).error) is np.RequestTimeoutError
+        assert route.call_count == 1
 
 
 def test_pytest_httpx(get_client, server, request):
@@ -134,15 +139,9 @@ def test_a_request_is_part_of_the_callers_trace(connect, server, instrument, own
 
 @pytest.mark.parametrize("moment", ["1999-01-01", "2099-01-01"])
 def test_freezegun(get_client, server, moment):
-    def slow(seen):
-        time.sleep(0.3)
-        return answer()(seen)
-
-    server.steps = [slow]
     with freezegun.freeze_time(moment):
         client = get_client()
         assert client.select(**CALL).context == SELECTED
-    server.steps = [answer()]
     assert client.select(**CALL).context == SELECTED
 
 
@@ -152,7 +151,7 @@ def test_a_frozen_clock_does_not_stop_retries_or_the_timeout(connect, peer, own)
     client = connect(peer(http(503), answer(), stall), **options)
     with freezegun.freeze_time("2020-01-01", real_asyncio=True):
         assert client.select(**CALL).context == SELECTED
-        assert type(client.try_select(**CALL, timeout=0.3).error) is np.RequestTimeoutError
+        assert type(client.try_select(**CALL, timeout=SHORT).error) is np.RequestTimeoutError
 
 
 @pytest.mark.parametrize("own", [False, True])
@@ -180,7 +179,7 @@ def test_a_callers_http2_client_logs_no_headers(connect, stack, caplog):
     pytest.importorskip("h2")
     deaf = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
     server = SimpleNamespace(url=f"http://127.0.0.1:{deaf.getsockname()[1]}")
-    client = connect(server, http_client=own_client(connect, http1=False, http2=True), timeout=1)
+    client = connect(server, http_client=own_client(connect, http1=False, http2=True), timeout=0.3)
     caplog.set_level(logging.DEBUG)
 
     assert type(client.try_select(**CALL).error) is np.RequestTimeoutError

@@ -1,0 +1,116 @@
+"""Report what went wrong without quoting the server, in our errors and in httpx's logs.
+
+A library's errors and log lines can quote a reply's headers and body, and a server can put the key
+or record text in either. So none of their text is passed on.
+"""
+
+import contextlib
+import logging
+import os
+import re
+import socket
+import ssl
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+import httpx
+
+from needlepath_contract.errors import (
+    NeedlepathError,
+    ProxyError,
+    RequestTimeoutError,
+    ResponseTooLargeError,
+    TransportError,
+)
+
+# httpx lets some errors of these libraries through, as when TLS fails in the middle of a reply.
+_NETWORK_LIBRARIES = ("anyio", "h11", "h2", "httpcore", "idna", "socket", "socksio", "ssl")
+
+
+def is_network_fault(error: BaseException) -> bool:
+    # httpx parses the address in a redirect, even one that it does not follow: hence InvalidURL.
+    kinds = (httpx.RequestError, httpx.InvalidURL, TransportError, ResponseTooLargeError)
+    library, _, _ = type(error).__module__.partition(".")
+    return isinstance(error, kinds) or library in _NETWORK_LIBRARIES
+
+
+def timeout_error(destination: str) -> RequestTimeoutError:
+    return RequestTimeoutError(f"{destination} did not answer within the timeout")
+
+
+def to_our_error(error: BaseException, destination: str) -> NeedlepathError:
+    if isinstance(error, httpx.TimeoutException | TimeoutError):
+        return timeout_error(destination)
+    if isinstance(error, TransportError | ResponseTooLargeError):
+        return type(error)(f"{destination}: {error}")
+    if isinstance(error, httpx.ProxyError):
+        return _proxy_error(error, destination)
+    return TransportError(f"no reply from {destination}: {_reason(error)}")
+
+
+def _reason(fault: BaseException) -> str:
+    for cause in _causes(fault):
+        if isinstance(cause, ssl.SSLCertVerificationError) and hasattr(cause, "verify_message"):
+            return f"its certificate is not trusted ({cause.verify_message}): see SSL_CERT_FILE"
+        if isinstance(cause, ssl.SSLError):
+            return f"TLS failed ({getattr(cause, 'reason', None) or type(cause).__name__})"
+        if isinstance(cause, socket.gaierror):
+            return "its host name was not found"
+        if isinstance(cause, OSError) and isinstance(cause.errno, int):
+            return os.strerror(cause.errno)
+    if isinstance(fault, httpx.RemoteProtocolError):
+        return "the connection closed early, or the reply is not valid HTTP"
+    return type(fault).__name__
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, its cause, and so on. httpcore clears `__cause__`, but keeps it in `args`."""
+    while error is not None:
+        yield error
+        inner = error.exceptions if isinstance(error, ExceptionGroup) else error.args
+        error = inner[0] if inner and isinstance(inner[0], BaseException) else error.__cause__
+
+
+def _proxy_error(fault: httpx.ProxyError, destination: str) -> TransportError:
+    """httpcore's message starts with the status that the proxy gave to CONNECT."""
+    digits = re.match(r"[0-9]{3}\b", str(fault))
+    if digits is None:
+        return TransportError(f"no reply from {destination}: the proxy made no connection")
+
+    status = int(digits[0])
+    answer = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
+    message = f"no reply from {destination}: the proxy answered {answer}"
+    if status == httpx.codes.PROXY_AUTHENTICATION_REQUIRED:
+        message += "; check the user name and password in the proxy's URL"
+    return ProxyError(message) if httpx.codes.is_client_error(status) else TransportError(message)
+
+
+_in_our_call: ContextVar[bool] = ContextVar("needlepath_in_our_call", default=False)
+
+
+@contextlib.contextmanager
+def redacted_logs() -> Iterator[None]:
+    """Redact what httpx logs in this block. The program's other calls are logged in full."""
+    token = _in_our_call.set(True)
+    try:
+        yield
+    finally:
+        _in_our_call.reset(token)
+
+
+def _redact(record: logging.LogRecord) -> bool:
+    if not _in_our_call.get():
+        return True
+    match record.name.partition(".")[0], record.args:
+        case "httpx", (*start, int(status), str()):  # The line ends with the reason phrase.
+            record.args = (*start, status, httpx.codes.get_reason_phrase(status))
+        case "httpcore", _:  # The name of an event, and then its details.
+            record.msg, record.args = record.getMessage().partition(" ")[0], ()
+        case "hpack", _:  # With a caller's HTTP/2 client, every header.
+            return False
+    return True
+
+
+_HTTPCORE_PARTS = ("connection", "http11", "http2", "proxy", "socks")
+for _name in ("httpx", "hpack.hpack", "hpack.table", *(f"httpcore.{p}" for p in _HTTPCORE_PARTS)):
+    logging.getLogger(_name).addFilter(_redact)
