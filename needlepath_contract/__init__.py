@@ -28,6 +28,7 @@ from needlepath_contract.errors import (
 _LAZY = {
     "AsyncClient": "_client.async_",
     "Client": "_client.sync",
+    "AdaptiveBudget": "_contract.request",
     "Budget": "_contract.request",
     "Record": "_contract.request",
     "Task": "_contract.request",
@@ -35,7 +36,7 @@ _LAZY = {
     "Reason": "_contract.choice",
     "Selection": "_contract.selection",
     "Excerpt": "_contract.excerpts",
-    "check_response": "_client.check",
+    "check_response": "_client.call",
     "estimate_tokens": "_contract.tokens",
     "Trimmer": "_agents.trimmer",
 }
@@ -43,12 +44,12 @@ _LAZY = {
 if TYPE_CHECKING:
     from needlepath_contract._agents.trimmer import Trimmer
     from needlepath_contract._client.async_ import AsyncClient
-    from needlepath_contract._client.check import check_response
+    from needlepath_contract._client.call import check_response
     from needlepath_contract._client.sync import Client
     from needlepath_contract._contract.choice import Reason
     from needlepath_contract._contract.excerpts import Excerpt
     from needlepath_contract._contract.outcome import Outcome
-    from needlepath_contract._contract.request import Budget, Record, Task
+    from needlepath_contract._contract.request import AdaptiveBudget, Budget, Record, Task
     from needlepath_contract._contract.selection import Selection
     from needlepath_contract._contract.tokens import estimate_tokens
 else:
@@ -64,6 +65,7 @@ else:
 
 
 __all__ = [
+    "AdaptiveBudget",
     "AsyncClient",
     "AuthenticationError",
     "BadRequestError",

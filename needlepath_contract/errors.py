@@ -1,6 +1,6 @@
 """Every error of this package. None shows the API key or record text, and all can be pickled."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -73,7 +73,8 @@ class StatusError(NeedlepathError):
     """The status was not 2xx.
 
     `code` is the service's own error code, and `server_message` its explanation, if it gave them.
-    That message can quote record text, so `str` and `repr` leave it out.
+    That message can quote record text, so `str` and `repr` leave it out. A support ticket needs
+    `request_id`, which is ours, and `gateway_ids`, the headers in which the gateway named the call.
     """
 
     def __init__(
@@ -83,12 +84,16 @@ class StatusError(NeedlepathError):
         code: str | None = None,
         retry_after: float | None = None,
         server_message: str | None = None,
+        request_id: str | None = None,
+        gateway_ids: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
         self.retry_after = retry_after
         self.server_message = server_message
+        self.request_id = request_id
+        self.gateway_ids = dict(gateway_ids or {})
 
 
 class BadRequestError(StatusError):

@@ -28,7 +28,11 @@ class StandIn(Server):
     operating_point = DEFAULT_LABEL
 
     def __init__(
-        self, api_key: str = DEFAULT_KEY, *, port: int = 0, faults: Collection[str] = ()
+        self,
+        api_key: str | Iterable[str] = DEFAULT_KEY,
+        *,
+        port: int = 0,
+        faults: Collection[str] = (),
     ) -> None:
         super().__init__(api_key, port=port, faults=faults)
         self.requests: list[Received] = []

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 import tests.offline  # noqa: F401
 from needlepath_contract import AsyncClient, Client
 from needlepath_contract._cli import main
-from needlepath_contract._client import breaker, log
+from needlepath_contract._client import log
 from needlepath_contract.testing import StandIn
 from tests.manual import make_folder
 from tests.support import KEY, LABEL, Peer
@@ -29,8 +29,9 @@ def isolated(monkeypatch):
     for name in list(os.environ):
         if name.startswith("NEEDLEPATH_"):
             monkeypatch.delenv(name)
+    # What was logged is remembered for the process, and users have no reason to reset it.
     monkeypatch.setattr(log, "_silences", {})
-    monkeypatch.setattr(log, "_outcomes_seen", {})
+    monkeypatch.setattr(log, "_names_logged", {})
 
 
 @pytest.fixture
@@ -87,10 +88,11 @@ def connect(request, stack):
 
 @pytest.fixture
 def clock(monkeypatch):
-    """Lets a test skip ahead of the breaker's pauses and the log's silences."""
-    clock = SimpleNamespace(now=time.monotonic())
-    for module in (breaker, log):
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    """Stops `time.monotonic`, which the breaker and the log go by. Add to `now` to skip ahead."""
+    real = time.monotonic
+    clock = SimpleNamespace(now=real())
+    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(asyncio.BaseEventLoop, "time", lambda loop: real())
     return clock
 
 

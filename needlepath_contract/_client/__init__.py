@@ -3,12 +3,11 @@
 `sync` and `async_` spell out the public methods and do the waiting. Every decision is made once,
 in code that they share:
 
-    base        the settings, and copies of a client
-    select      one select call, from its arguments to its `Selection`
-    routes      the other three calls
-    delivery    whether a request is sent again, and when
+    base        what the two clients have in common, and copies of a client
+    settings    the settings, and their checks
+    call        one select call, from its arguments to its `Selection`
+    delivery    one request on any route: what its status means, and whether it is sent again
     breaker     whether it is sent at all
-
-When a select call ends, its `FinishedCall` is handed to each hook: `log`, `recording` and the
-caller's `on_call`. `tracing` wraps the call in a span.
+    log         warnings and spans, for operators
+    recording   the file behind `record_to`
 """

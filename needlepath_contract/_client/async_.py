@@ -1,16 +1,17 @@
 """The async client."""
 
 import asyncio
+import contextlib
 import ssl
 from collections.abc import Mapping
 from typing import Any, Self, Unpack
 
 import httpx
 
+from needlepath_contract._client import recording
 from needlepath_contract._client.base import BaseClient
+from needlepath_contract._client.call import Records, SelectCall
 from needlepath_contract._client.delivery import Delivery
-from needlepath_contract._client.routes import checked_fields
-from needlepath_contract._client.select import Records, SelectArguments, SelectCall
 from needlepath_contract._contract.request import Budget, Task
 from needlepath_contract._contract.schema import Json
 from needlepath_contract._contract.selection import Selection
@@ -34,6 +35,7 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
         text: str | None = None,
         task: str | Task | Mapping[str, Any],
         budget: int | Budget | Mapping[str, Any],
+        ceiling: int | None = None,
         request_id: str | Unset | None = UNSET,
         original: str | None = None,
         timeout: float | None = None,
@@ -48,33 +50,19 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
             records: `Record`s, mappings or strings. Give either these or `text`.
             text: One text, which the service splits.
             task: What the context is for.
-            budget: The most tokens to keep.
+            budget: The most tokens that the service may select.
+            ceiling: The most estimated tokens that `context` may have, even after a failure.
             request_id: Generated when left out, and not sent when None.
             original: What you would send without Needlepath. Defaults to `text`, or to the records
                 under their titles.
-            timeout: Overrides the client's, for this call.
-            operating_point: Overrides the client's, for this call.
-            shadow: Overrides the client's, for this call.
+            timeout, operating_point, shadow: Override the client's, for this call.
             extra_body: Fields of the request that the spec lacks.
             **fields: Other fields of the request, such as `return_trace`.
 
         Raises:
             NeedlepathError: The call failed, or the reply breaks the contract.
         """
-        arguments = SelectArguments(
-            records=records,
-            text=text,
-            task=task,
-            budget=budget,
-            request_id=request_id,
-            original=original,
-            timeout=timeout,
-            operating_point=operating_point,
-            shadow=shadow,
-            extra_body=extra_body,
-            fields=fields,
-        )
-        return await self._select(SelectCall("select", self._settings, self._breaker, arguments))
+        return await self._select(SelectCall("select", self._settings, self._breaker, locals()))
 
     async def try_select(
         self,
@@ -83,6 +71,7 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
         text: str | None = None,
         task: str | Task | Mapping[str, Any],
         budget: int | Budget | Mapping[str, Any],
+        ceiling: int | None = None,
         request_id: str | Unset | None = UNSET,
         original: str | None = None,
         timeout: float | None = None,
@@ -97,22 +86,9 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
 
         Raises:
             InvalidRequestError: The whole original cannot be rebuilt from `records` or `text`,
-                and no `original` was given.
+                and no `original` was given, or `original` or `ceiling` is itself invalid.
         """
-        arguments = SelectArguments(
-            records=records,
-            text=text,
-            task=task,
-            budget=budget,
-            request_id=request_id,
-            original=original,
-            timeout=timeout,
-            operating_point=operating_point,
-            shadow=shadow,
-            extra_body=extra_body,
-            fields=fields,
-        )
-        call = SelectCall("try_select", self._settings, self._breaker, arguments)
+        call = SelectCall("try_select", self._settings, self._breaker, locals())
         try:
             return await self._select(call)
         except NeedlepathError as error:
@@ -154,6 +130,7 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
     async def aclose(self) -> None:
         """Close this event loop's connections. Calls in flight are left to finish."""
         if self._owns_connections:
+            await self._wait_until_recorded()
             await self._sender.aclose()
 
     async def __aenter__(self) -> Self:
@@ -177,11 +154,20 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
         )
 
     async def _select(self, call: SelectCall) -> Selection:
-        with call:
-            return call.read(await self._send(call.prepare()))
+        try:
+            with call:
+                return call.read(await self._send(call.prepare()))
+        finally:
+            await self._wait_until_recorded(call.deadline)
+
+    async def _wait_until_recorded(self, deadline: float | None = None) -> None:
+        if pending := recording.unwritten(self._settings.record_to, deadline):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pending[1]):
+                    await asyncio.wrap_future(pending[0])
 
     async def _fetch(self, delivery: Delivery) -> Json:
-        return checked_fields(delivery, await self._send(delivery), self._settings.target.key)
+        return self._checked_fields(delivery, await self._send(delivery))
 
     async def _send(self, delivery: Delivery) -> Reply:
         with delivery:

@@ -1,4 +1,4 @@
-"""What the sync and async clients have in common: their settings, and how they are copied."""
+"""What the sync and async clients have in common: settings, copies, and the routes but select."""
 
 import os
 import ssl
@@ -14,17 +14,39 @@ from needlepath_contract._client.breaker import Breaker
 from needlepath_contract._client.delivery import Delivery
 from needlepath_contract._client.recording import recording_path
 from needlepath_contract._client.settings import Settings
-from needlepath_contract._contract.encoding import MAX_REQUEST_BYTES, encode
-from needlepath_contract._contract.outcome_report import outcome_report
-from needlepath_contract._contract.schema import PRODUCTION_URL, named_schema, route
+from needlepath_contract._contract.clauses.service import wrong_selection_id
+from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.parsing import parse
+from needlepath_contract._contract.request import MAX_REQUEST_BYTES, encode, outcome_report
+from needlepath_contract._contract.schema import (
+    PRODUCTION_URL,
+    Json,
+    named_schema,
+    reply_schema,
+    route,
+)
+from needlepath_contract._contract.schema_clauses import add_schema_clauses
 from needlepath_contract._contract.selection import Selection
+from needlepath_contract._contract.table import ClauseTable, Fact, Verdict
 from needlepath_contract._http.deadline import now
-from needlepath_contract._http.reply import MAX_RESPONSE_BYTES
+from needlepath_contract._http.reply import MAX_RESPONSE_BYTES, Reply
 from needlepath_contract._http.target import Target, environment, setting
 from needlepath_contract.errors import ConfigurationError
+from needlepath_generated.types import UNSET, Unset
 
 HttpClient = TypeVar("HttpClient", httpx.Client, httpx.AsyncClient)
 Transport = TypeVar("Transport", httpx.BaseTransport, httpx.AsyncBaseTransport)
+
+# The replies of the other routes are held to their schemas, and to one rule.
+_OTHER_ROUTES = ClauseTable[Exchange]()
+add_schema_clauses(_OTHER_ROUTES)
+
+
+@_OTHER_ROUTES.must(
+    "routes/outcomes", "An outcome report's id is echoed.", facts=[Fact.REQUEST], fatal=True
+)
+def selection_id_is_echoed(exchange: Exchange) -> Verdict:
+    return wrong_selection_id(exchange) or True
 
 
 class BaseClient(ABC, Generic[HttpClient, Transport]):
@@ -122,7 +144,7 @@ class BaseClient(ABC, Generic[HttpClient, Transport]):
     def with_options(
         self,
         *,
-        api_key: str | None = None,
+        api_key: str | Unset = UNSET,
         operating_point: str | None = None,
         shadow: bool | None = None,
         timeout: float | None = None,
@@ -133,17 +155,25 @@ class BaseClient(ABC, Generic[HttpClient, Transport]):
         It is cheap enough to make for each tenant or request. Closing it does nothing, since the
         connections are this client's.
         """
-        given = {"shadow": shadow, "timeout": timeout, "max_retries": max_retries}
-        changes: dict[str, Any] = {
-            name: value for name, value in given.items() if value is not None
-        }
-        if api_key is not None:
-            changes["target"] = Target(self.base_url, setting(api_key, "api_key"))
+        if api_key is None:
+            raise ConfigurationError(
+                "with_options(api_key=None) would send a tenant's text under another key: pass"
+                " the tenant's key, or leave api_key out to keep this client's"
+            )
+        target = None
+        if not isinstance(api_key, Unset):
+            target = Target(self.base_url, setting(api_key, "api_key"))
         if operating_point is not None:
-            changes["operating_point"] = setting(operating_point, "operating_point")
+            operating_point = setting(operating_point, "operating_point")
 
         client = self.__copy__()
-        client._settings = attrs.evolve(self._settings, **changes)
+        client._settings = self._settings.changed(
+            target=target,
+            operating_point=operating_point,
+            shadow=shadow,
+            timeout=timeout,
+            max_retries=max_retries,
+        )
         client._owns_connections = False
         return client
 
@@ -173,20 +203,27 @@ class BaseClient(ABC, Generic[HttpClient, Transport]):
         return partial(type(self), base_url=self.base_url, **options), ()
 
     def _prepare_get(self, role: str, timeout: float | None) -> Delivery:
-        deadline = now() + self._settings.timeout_for_call(timeout)
-        return Delivery(self._settings, self._breaker, role, deadline)
+        return Delivery(self._settings.for_call(timeout), self._breaker, role, now())
 
     def _prepare_report(
         self,
         selection: str | Selection | None,
-        fields: Mapping[str, Any],
+        fields: Json,
         extra_body: Mapping[str, Any] | None,
         timeout: float | None,
     ) -> Delivery:
-        settings = self._settings
-        deadline = now() + settings.timeout_for_call(timeout)
+        settings, started = self._settings.for_call(timeout), now()
         selection_id = selection.selection_id if isinstance(selection, Selection) else selection
         body = outcome_report(selection_id, fields, extra_body, settings.target.key)
         route("outcomes")  # If the spec lacks the route, and so the body's schema, this says so.
         data = encode(body, named_schema("request", "outcomes.body"), settings.max_request_bytes)
-        return Delivery(settings, self._breaker, "outcomes", deadline, body, data)
+        return Delivery(settings, self._breaker, "outcomes", started, body, data)
+
+    def _checked_fields(self, delivery: Delivery, reply: Reply) -> Json:
+        """The fields of a reply that its model can hold. A broken contract raises."""
+        schema, api_key = reply_schema(delivery.role), self._settings.target.key
+        exchange = Exchange.build(
+            schema, parse(reply.body), delivery.body, request_is_valid=True, api_key=api_key
+        )
+        _OTHER_ROUTES.enforce(exchange)
+        return exchange.reply

@@ -1,17 +1,23 @@
-"""Warnings for operators. The logger has no handler, so Python shows them unless told otherwise."""
+"""What operators see: warnings, and a span for each select call.
+
+The logger has no handler, so Python shows its warnings unless it is told otherwise.
+"""
 
 import logging
 import re
+import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from needlepath_contract._client.hooks import FinishedCall
 from needlepath_contract._contract.choice import Reason
 from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.selection import Selection
+from needlepath_contract._text import redact
+from needlepath_contract._version import __version__
 from needlepath_contract.errors import CircuitOpenError
 
 QUIET_SECONDS = 60.0
@@ -27,9 +33,10 @@ class _Silence(NamedTuple):
     held_back: int
 
 
-# Threads may race on these. The worst result is one line too many, and no lock can outlive a fork.
+# Both go by origin, which is the service's URL or "check_response", and then by kind of warning.
+# Threads may race on them. The worst result is one line too many, and no lock can outlive a fork.
 _silences: dict[tuple[str, str], _Silence] = {}
-_outcomes_seen: dict[str, set[str]] = {}
+_names_logged: dict[tuple[str, str], set[str]] = {}
 
 
 def warn_now_and_then(origin: str, kind: str, message: str) -> None:
@@ -47,10 +54,31 @@ def warn_now_and_then(origin: str, kind: str, message: str) -> None:
     logger.warning("Needlepath: %s", message)
 
 
-def log_surprises(call: FinishedCall) -> None:
-    """The hook that warns of what a reply should not have needed to say."""
-    selection, origin = call.selection, call.origin
-    if call.exchange is None or selection.reason is Reason.CALL_FAILED:
+def _warn_once(origin: str, kind: str, names: Iterable[str], message: str, most: int) -> None:
+    """Log the names that are new. After `most` of them, log only now and then."""
+    if len(_names_logged) > _MOST_KINDS:
+        _names_logged.clear()
+    logged = _names_logged.setdefault((origin, kind), set())
+    new = sorted(set(names) - logged)[:most]
+    if new and len(logged) < most:
+        logged.update(new)
+        logger.warning("Needlepath: %s", message.format(", ".join(new)))
+    elif new:
+        warn_now_and_then(origin, kind, message.format(", ".join(new)))
+
+
+def log_unsent_keys(origin: str, keys: set[str], api_key: str) -> None:
+    # A column's name may have spaces, which `redact` takes for a sign of text.
+    names = (key if redact(name := key.replace(" ", "_"), api_key) == name else "?" for key in keys)
+    message = "these keys of a record are not in the spec, so they are not sent: {}"
+    _warn_once(origin, "unsent keys", names, message, _MOST_KINDS)
+
+
+def log_surprises(origin: str, selection: Selection, exchange: Exchange | None) -> None:
+    """Warn of whatever in a finished call an operator should look into."""
+    if selection.truncated:
+        warn_now_and_then(origin, "truncated", "a context was cut down to its ceiling.")
+    if exchange is None or selection.reason is Reason.CALL_FAILED:
         return
 
     if selection.reason is Reason.WITHHELD:
@@ -61,9 +89,20 @@ def log_surprises(call: FinishedCall) -> None:
         message = "a reply held text that was never sent, so the original context is used."
         warn_now_and_then(origin, "foreign_text", message)
     if selection.outcome is not None and not selection.outcome.is_known:
-        _log_unknown_outcome(origin, call.exchange.redact(str(selection.outcome)))
-    _log_other_policy(origin, call.exchange)
-    _log_selection_error(origin, call.exchange)
+        message = "the outcome {} is not in the spec. It was passed through."
+        outcome = exchange.redact(str(selection.outcome))
+        _warn_once(origin, "outcome", [outcome], message, _MOST_OUTCOMES)
+
+    policy, pinned = exchange.raw("policy_version"), exchange.operating_point
+    if isinstance(policy, str) and pinned and policy != pinned:
+        message = f"policy {exchange.redact(policy)} ran, but {exchange.redact(pinned)} is pinned."
+        warn_now_and_then(origin, "policy", message)
+    if error := exchange.raw("selection_error"):
+        # Only the name of the engine's exception is shown, since its message can quote a record.
+        name = _EXCEPTION_NAME.match(error) if isinstance(error, str) else None
+        detail = f" ({exchange.redact(name[0])})" if name else ""
+        message = f"the engine reported a selection_error{detail}."
+        warn_now_and_then(origin, "selection_error", message)
 
 
 def log_fallback(origin: str, selection: Selection) -> None:
@@ -91,33 +130,36 @@ def logging_errors(origin: str, hook: str) -> Iterator[None]:
         warn_now_and_then(origin, f"{hook} {cause}", message)
 
 
-def _log_unknown_outcome(origin: str, label: str) -> None:
-    """Once for each new outcome, and then now and then if a server keeps inventing them."""
-    if len(_outcomes_seen) > _MOST_KINDS:
-        _outcomes_seen.clear()
-    seen = _outcomes_seen.setdefault(origin, set())
-    if label in seen:
-        return
-    kind = "many outcomes"
-    if len(seen) < _MOST_OUTCOMES:
-        seen.add(label)
-        kind = f"outcome {label}"
-    message = f"the outcome {label} is not in the spec. It was passed through."
-    warn_now_and_then(origin, kind, message)
+def is_tracing() -> bool:
+    """A program that has a provider has imported this already. No other pays for the import."""
+    return "opentelemetry.trace" in sys.modules
 
 
-def _log_other_policy(origin: str, exchange: Exchange) -> None:
-    policy, pinned = exchange.raw("policy_version"), exchange.operating_point
-    if isinstance(policy, str) and pinned and policy != pinned:
-        message = f"policy {exchange.redact(policy)} ran, but {exchange.redact(pinned)} is pinned."
-        warn_now_and_then(origin, "policy", message)
+class CallSpan:
+    """An OpenTelemetry span. It is the current one until it ends, so that httpx's nest in it."""
+
+    def __init__(self) -> None:
+        from opentelemetry import context, trace
+
+        tracer = _tracer(trace.get_tracer_provider())
+        self._span = tracer.start_span("needlepath.select", kind=trace.SpanKind.CLIENT)
+        self._token = context.attach(trace.set_span_in_context(self._span))
+
+    def end(self, selection: Selection | None, error: BaseException | None) -> None:
+        """`selection` is None if the call was cancelled, or a caller's own code raised."""
+        from opentelemetry import context, trace
+
+        context.detach(self._token)
+        if selection is not None and self._span.is_recording():
+            for name, value in selection.metadata().items():
+                if value is not None:
+                    self._span.set_attribute(f"needlepath.{name}", value)
+        if isinstance(error, Exception):
+            self._span.set_attribute("error.type", type(error).__name__)
+            self._span.set_status(trace.StatusCode.ERROR)
+        self._span.end()
 
 
-def _log_selection_error(origin: str, exchange: Exchange) -> None:
-    error = exchange.raw("selection_error")
-    if not error:
-        return
-    # Only the name of the engine's exception is shown, since its message can quote record text.
-    name = _EXCEPTION_NAME.match(error) if isinstance(error, str) else None
-    detail = f" ({exchange.redact(name[0])})" if name else ""
-    warn_now_and_then(origin, "selection_error", f"the engine reported a selection_error{detail}.")
+@lru_cache(maxsize=1)
+def _tracer(provider: Any) -> Any:
+    return provider.get_tracer("needlepath_contract", __version__)

@@ -4,14 +4,14 @@ import hashlib
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import attrs
 
-from needlepath_contract._contract.redaction import holds_key
 from needlepath_contract._contract.selection import Selection
 from needlepath_contract._http.target import Target
-from needlepath_contract.errors import ConfigurationError, InvalidRequestError, NeedlepathError
+from needlepath_contract._text import holds_key
+from needlepath_contract.errors import ConfigurationError, InvalidRequestError
 
 _LONGEST_TIMEOUT = 86_400
 _LEAST = {"max_retries": 0, "max_request_bytes": 1, "max_response_bytes": 1}
@@ -30,17 +30,25 @@ class Settings:
     on_call: Callable[[Selection], object] | None
     record_to: Path | None
     tenant_id: str = attrs.field(init=False)
-    """Stands for the URL and the key, wherever tenants have to be kept apart."""
+    """Stands for the URL and the key. Stored cache keys hold it, so it must never change."""
 
     @tenant_id.default
     def _hash_url_and_key(self) -> str:
         return hashlib.sha256(f"{self.target.name} {self.target.key}".encode()).hexdigest()
 
     def __attrs_post_init__(self) -> None:
-        _check_operating_point(self.operating_point, self.target.key, ConfigurationError)
-        _check_timeout(self.timeout, ConfigurationError)
-        _check_flag("shadow", self.shadow, ConfigurationError)
-        _check_flag("circuit_breaker", self.circuit_breaker, ConfigurationError)
+        if not isinstance(self.operating_point, str):
+            found = type(self.operating_point).__name__
+            raise ConfigurationError(f"operating_point must be a string, not {found}")
+        if holds_key(self.operating_point, self.target.key):
+            raise ConfigurationError("operating_point is an API key: pass a label instead")
+        is_number = isinstance(self.timeout, int | float) and not isinstance(self.timeout, bool)
+        if not is_number or not 0 < self.timeout <= _LONGEST_TIMEOUT:
+            limits = f"above 0 and at most {_LONGEST_TIMEOUT:,}"
+            raise ConfigurationError(f"timeout must be a number of seconds {limits}")
+        for name in ("shadow", "circuit_breaker"):
+            if getattr(self, name) not in (True, False):
+                raise ConfigurationError(f"{name} must be True or False")
         for name, least in _LEAST.items():
             value = getattr(self, name)
             if type(value) is not int or value < least:
@@ -50,40 +58,15 @@ class Settings:
         if inspect.iscoroutinefunction(self.on_call):
             raise ConfigurationError("on_call is not awaited, so it cannot be an async function")
 
-    # One call may override these three. A bad value is then the fault of that call alone.
+    def changed(self, **given: Any) -> Self:
+        """These settings, with each of `given` that is not None."""
+        changes = {name: value for name, value in given.items() if value is not None}
+        return attrs.evolve(self, **changes) if changes else self
 
-    def timeout_for_call(self, given: float | None) -> float:
-        if given is None:
-            return self.timeout
-        _check_timeout(given, InvalidRequestError)
-        return given
-
-    def shadow_for_call(self, given: bool | None) -> bool:
-        if given is None:
-            return self.shadow
-        _check_flag("shadow", given, InvalidRequestError)
-        return bool(given)
-
-    def operating_point_for_call(self, given: str | None) -> str:
-        if given is None or given == "":
-            return self.operating_point
-        _check_operating_point(given, self.target.key, InvalidRequestError)
-        return given
-
-
-def _check_timeout(value: Any, error: type[NeedlepathError]) -> None:
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if not is_number or not 0 < value <= _LONGEST_TIMEOUT:
-        raise error(f"timeout must be a number of seconds above 0 and at most {_LONGEST_TIMEOUT:,}")
-
-
-def _check_flag(name: str, value: Any, error: type[NeedlepathError]) -> None:
-    if value not in (True, False):
-        raise error(f"{name} must be True or False")
-
-
-def _check_operating_point(value: Any, api_key: str, error: type[NeedlepathError]) -> None:
-    if not isinstance(value, str):
-        raise error(f"operating_point must be a string, not {type(value).__name__}")
-    if holds_key(value, api_key):
-        raise error("operating_point is an API key: pass a label instead")
+    def for_call(self, timeout: Any, shadow: Any = None, operating_point: Any = None) -> Self:
+        """One call may override these three. A bad value is then the fault of that call alone."""
+        label = None if operating_point == "" else operating_point
+        try:
+            return self.changed(timeout=timeout, shadow=shadow, operating_point=label)
+        except ConfigurationError as error:
+            raise InvalidRequestError(str(error)) from None

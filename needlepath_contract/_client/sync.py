@@ -7,10 +7,10 @@ from typing import Any, Self, Unpack
 
 import httpx
 
+from needlepath_contract._client import recording
 from needlepath_contract._client.base import BaseClient
+from needlepath_contract._client.call import Records, SelectCall
 from needlepath_contract._client.delivery import Delivery
-from needlepath_contract._client.routes import checked_fields
-from needlepath_contract._client.select import Records, SelectArguments, SelectCall
 from needlepath_contract._contract.request import Budget, Task
 from needlepath_contract._contract.schema import Json
 from needlepath_contract._contract.selection import Selection
@@ -34,6 +34,7 @@ class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
         text: str | None = None,
         task: str | Task | Mapping[str, Any],
         budget: int | Budget | Mapping[str, Any],
+        ceiling: int | None = None,
         request_id: str | Unset | None = UNSET,
         original: str | None = None,
         timeout: float | None = None,
@@ -48,33 +49,19 @@ class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
             records: `Record`s, mappings or strings. Give either these or `text`.
             text: One text, which the service splits.
             task: What the context is for.
-            budget: The most tokens to keep.
+            budget: The most tokens that the service may select.
+            ceiling: The most estimated tokens that `context` may have, even after a failure.
             request_id: Generated when left out, and not sent when None.
             original: What you would send without Needlepath. Defaults to `text`, or to the records
                 under their titles.
-            timeout: Overrides the client's, for this call.
-            operating_point: Overrides the client's, for this call.
-            shadow: Overrides the client's, for this call.
+            timeout, operating_point, shadow: Override the client's, for this call.
             extra_body: Fields of the request that the spec lacks.
             **fields: Other fields of the request, such as `return_trace`.
 
         Raises:
             NeedlepathError: The call failed, or the reply breaks the contract.
         """
-        arguments = SelectArguments(
-            records=records,
-            text=text,
-            task=task,
-            budget=budget,
-            request_id=request_id,
-            original=original,
-            timeout=timeout,
-            operating_point=operating_point,
-            shadow=shadow,
-            extra_body=extra_body,
-            fields=fields,
-        )
-        return self._select(SelectCall("select", self._settings, self._breaker, arguments))
+        return self._select(SelectCall("select", self._settings, self._breaker, locals()))
 
     def try_select(
         self,
@@ -83,6 +70,7 @@ class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
         text: str | None = None,
         task: str | Task | Mapping[str, Any],
         budget: int | Budget | Mapping[str, Any],
+        ceiling: int | None = None,
         request_id: str | Unset | None = UNSET,
         original: str | None = None,
         timeout: float | None = None,
@@ -97,22 +85,9 @@ class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
 
         Raises:
             InvalidRequestError: The whole original cannot be rebuilt from `records` or `text`,
-                and no `original` was given.
+                and no `original` was given, or `original` or `ceiling` is itself invalid.
         """
-        arguments = SelectArguments(
-            records=records,
-            text=text,
-            task=task,
-            budget=budget,
-            request_id=request_id,
-            original=original,
-            timeout=timeout,
-            operating_point=operating_point,
-            shadow=shadow,
-            extra_body=extra_body,
-            fields=fields,
-        )
-        call = SelectCall("try_select", self._settings, self._breaker, arguments)
+        call = SelectCall("try_select", self._settings, self._breaker, locals())
         try:
             return self._select(call)
         except NeedlepathError as error:
@@ -154,6 +129,7 @@ class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
     def close(self) -> None:
         """Close the connections. Calls in flight are left to finish."""
         if self._owns_connections:
+            recording.wait_until_written(self._settings.record_to)
             self._sender.close()
 
     def __enter__(self) -> Self:
@@ -175,11 +151,14 @@ class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
         )
 
     def _select(self, call: SelectCall) -> Selection:
-        with call:
-            return call.read(self._send(call.prepare()))
+        try:
+            with call:
+                return call.read(self._send(call.prepare()))
+        finally:
+            recording.wait_until_written(self._settings.record_to, call.deadline)
 
     def _fetch(self, delivery: Delivery) -> Json:
-        return checked_fields(delivery, self._send(delivery), self._settings.target.key)
+        return self._checked_fields(delivery, self._send(delivery))
 
     def _send(self, delivery: Delivery) -> Reply:
         with delivery:

@@ -1,30 +1,29 @@
-"""A context, taken apart by record, for citations.
+"""A context, taken apart by record: for citations, and to cut it down to a ceiling.
 
-The reply's `selected` list is only a claim about the context, and is used only if the context bears
-it out. Otherwise the context stays in one piece, so the excerpts never say more or less than it.
+The reply's `selected` list is only a claim about the context, so it is checked against it. If the
+two disagree, the context stays in one piece, and the excerpts never say more or less than it does.
 """
 
-from collections import Counter, defaultdict
+import json
+import re
+from collections import defaultdict
+from functools import cache
 from typing import Any
 
 import attrs
 
-from needlepath_contract._contract.original import text_of
-from needlepath_contract._contract.phrases import (
-    Source,
-    phrases,
-    skeleton,
-    unescape,
-    without_markers,
-)
+from needlepath_contract._contract.original import SEPARATOR, block_of, id_of, text_of
 from needlepath_contract._contract.schema import Json
+from needlepath_contract._contract.tokens import count_words_and_marks, most_characters, start_of
 
 # The characters that a layout may add to a context, and to each entry beside its record's labels.
 _ROOM_FOR_PREAMBLE = 300
 _ROOM_FOR_HEADING = 120
-_PHRASES_TO_MATCH = 200
-# Fewer letters than this could be scattered through any record.
-_SHORTEST_LOOSE_MATCH = 12
+# What a layout may change: spaces, punctuation, and the escapes of JSON and XML.
+_BETWEEN_WORDS = re.compile(r"(?:\\[nrt]|&#?\w{1,8};|\W)+")
+_UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
+# Where an excerpt may have skipped some of its record.
+_GAP = re.compile(r"\[QUARANTINED[^\]]{0,200}\]|\n|[.!?]\s|\u2026")
 
 
 @attrs.frozen(repr=False)
@@ -34,7 +33,7 @@ class Excerpt:
     index: int | None
     """The record's place in what was sent, or None if the text cannot be tied to a record."""
     record_id: str | None
-    """The id that the record was sent with, if any."""
+    """The id that you gave the record, if any, as a string."""
     text: str
 
     def __repr__(self) -> str:
@@ -42,149 +41,132 @@ class Excerpt:
         return f"Excerpt(index={self.index}, record_id={self.record_id!r}, text={text})"
 
 
-def whole_records(records: Any, context: str) -> list[Excerpt]:
+def whole_records(records: list[Any], context: str) -> list[Excerpt]:
     """The excerpts of an original context."""
-    if not isinstance(records, list) or None in map(text_of, records):
+    if None in map(text_of, records):
         return [Excerpt(None, None, context)]
-    return [_excerpt(records, index, text_of(record) or "") for index, record in enumerate(records)]
+    return [Excerpt(index, id_of(each), text_of(each) or "") for index, each in enumerate(records)]
 
 
-def selected_parts(records: Any, context: str, reply: Json) -> list[Excerpt]:
-    """The excerpts of a context that the service rendered."""
-    if not isinstance(records, list):
-        return [Excerpt(None, None, context)]
-
-    pieces = _listed_pieces(records, context, reply)
-    if not pieces or not _make_up(context, pieces, records):
-        return [_excerpt(records, 0 if len(records) == 1 else None, context)]
-
-    by_record: dict[int | None, list[_Piece]] = defaultdict(list)
-    for piece in pieces:
-        by_record[piece.index].append(piece)
-    return [_excerpt(records, index, _join(found)) for index, found in by_record.items()]
-
-
-@attrs.frozen
-class _Piece:
-    """One entry of `selected`."""
-
-    index: int | None
-    chunk: int
-    text: str
-
-
-def _excerpt(records: list[Any], index: int | None, text: str) -> Excerpt:
-    return Excerpt(index, None if index is None else _id_of(records[index]), text)
-
-
-def _id_of(record: Any) -> str | None:
-    name = record.get("id") if isinstance(record, dict) else None
-    return name if isinstance(name, str) else None
-
-
-def _join(pieces: list[_Piece]) -> str:
-    if pieces[0].index is not None:
-        pieces = sorted(pieces, key=lambda piece: piece.chunk)
-    return "\n".join(piece.text for piece in pieces)
-
-
-def _listed_pieces(records: list[Any], context: str, reply: Json) -> list[_Piece]:
-    """The entries of `selected`, each tied to its record. Empty unless they are all there."""
+def selected_parts(
+    records: list[Json], sent: list[Json], context: str, reply: Json
+) -> list[Excerpt]:
+    """The excerpts of a context that the service rendered. `sent` is `records`, with our ids."""
+    texts: dict[int | None, str] = {}
     entries = reply.get("selected") or []
-    if reply.get("fallback_used") or len(entries) < reply.get("records_selected", 0):
-        return []
+    if not reply.get("fallback_used") and len(entries) >= reply.get("records_selected", 0):
+        texts = _texts_by_record(_entries_by_record(entries, records, sent), records, context)
+    texts = texts or {0 if len(records) == 1 else None: context}
+    return [
+        Excerpt(index, None if index is None else id_of(records[index]), text)
+        for index, text in texts.items()
+    ]
 
-    by_id: dict[str | None, list[int]] = defaultdict(list)
-    for index, record in enumerate(records):
-        by_id[_id_of(record) or None].append(index)
 
-    entries_by_id = Counter(entry["record_id"] for entry in entries)
-    pieces: list[_Piece] = []
-    taken: set[tuple[int | None, int]] = set()
+def _entries_by_record(
+    entries: list[Json], records: list[Json], sent: list[Json]
+) -> dict[int | None, list[Json]]:
+    """Group the entries of `selected` by the index of their record.
+
+    The id nearly always gives it. The text decides only if records share an id, or if someone else
+    made the ids up: a mock, or the service, for a request that `check_response` was handed.
+    """
+    with_id: dict[str | None, list[int]] = defaultdict(list)
+    for index, record in enumerate(sent):
+        with_id[id_of(record)].append(index)
+    without_id = [index for index, record in enumerate(records) if not id_of(record)]
+    words_of = cache(lambda index: f" {_words(text_of(records[index]) or '')} ")
+
+    def holds(index: int, parts: list[str]) -> bool:
+        return all(f" {part} " in words_of(index) for part in parts)
+
+    found: dict[int | None, list[Json]] = defaultdict(list)
     for entry in entries:
-        name, chunk = entry["record_id"], entry.get("chunk_index") or 0
-        # The server makes up ids for records that have none, and one may equal another's.
-        candidates = by_id.get(name, []) + by_id.get(None, [])
-        candidates.sort(key=lambda index: (index, chunk) in taken)
-        if chunk and name not in by_id:
-            candidates = _holding_every_chunk(name, entries, candidates, records)
-        source = _find_record(entry, candidates, records)
-
-        whole = None if source is None else text_of(records[source])
-        text = entry.get("excerpt") or whole
-        # An only excerpt may be just a preview, when all of its record is in the context.
-        if whole and not chunk and entries_by_id[name] == 1 and whole in context:
-            text = whole
-        if not text:
-            return []
-        pieces.append(_Piece(source, chunk, text))
-        taken.add((source, chunk))
-    return pieces
+        parts = [part for part in map(_words, _GAP.split(entry.get("excerpt") or "")) if part]
+        matches = with_id.get(entry["record_id"], []) + (with_id[None] if parts else [])
+        matches = matches or without_id
+        if len(matches) > 1:
+            matches = [index for index in matches if parts and holds(index, parts)]
+            # Of several, the likeliest has the entry's title, is not cited yet, and is shortest.
+            matches.sort(key=lambda index: (index in found, len(words_of(index))))
+            matches.sort(key=lambda index: records[index].get("title") != entry.get("title"))
+        found[matches[0] if matches else None].append(entry)
+    return found
 
 
-def _holding_every_chunk(
-    name: str, entries: list[Json], candidates: list[int], records: list[Any]
-) -> list[int]:
-    """The chunks under one made-up id are from one record, which narrows down which it is."""
-    chunks = [entry.get("excerpt") or "" for entry in entries if entry["record_id"] == name]
-    texts = ((index, text_of(records[index]) or "") for index in candidates)
-    return [index for index, text in texts if all(chunk in text for chunk in chunks)] or candidates
+def _texts_by_record(
+    found: dict[int | None, list[Json]], records: list[Json], context: str
+) -> dict[int | None, str]:
+    """Each record's text in `context`. Empty if it lacks an entry, or holds much besides them."""
+    words = _words(context)
+    room, position = _ROOM_FOR_PREAMBLE, 0
+    texts = {}
+    for index, entries in found.items():
+        record = {} if index is None else records[index]
+        entries = sorted(entries, key=lambda entry: entry.get("chunk_index") or 0)
+        pieces = [entry.get("excerpt") or "" for entry in entries]
+        # An only excerpt may be missing, or be just a preview, when all of its record was kept.
+        whole = text_of(record)
+        if whole and len(pieces) == 1 and pieces != [whole] and whole in context:
+            pieces = [whole]
+        labels = sum(len(str(record.get(name) or "")) for name in ("id", "title", "source"))
+        for piece in pieces:
+            # Entries are usually in the context's order, so each search starts at the last match.
+            wanted = _words(piece)
+            position = words.find(wanted, position)
+            position = words.find(wanted) if position < 0 else position
+            if not piece or position < 0:
+                return {}
+            room += len(wanted) + labels + _ROOM_FOR_HEADING
+        texts[index] = "\n".join(pieces)
+    return texts if len(words) <= room else {}
 
 
-def _find_record(entry: Json, candidates: list[int], records: list[Any]) -> int | None:
-    """Which of the candidates an entry is from: by id if that is enough, or else by its text."""
-    if len(candidates) == 1:
-        return candidates[0]
-    if entry.get("title"):
-        titled = [index for index in candidates if _title_of(records[index]) == entry["title"]]
-        candidates = titled or candidates
-
-    excerpt = without_markers(entry.get("excerpt") or "")
-    if not excerpt.strip():
-        named = [index for index in candidates if _id_of(records[index]) == entry["record_id"]]
-        return named[0] if len(named) == 1 else None
-    texts = {index: text_of(records[index]) or "" for index in candidates}
-    holding = [index for index, text in texts.items() if excerpt in text]
-    if holding:
-        return max(holding, key=lambda index: _closeness(excerpt, texts[index]))
-
-    # The excerpt skips spans, or has other spacing.
-    if len(skeleton(excerpt)) < _SHORTEST_LOOSE_MATCH:
-        return None
-    wanted = phrases(excerpt)[:_PHRASES_TO_MATCH]
-    for index, text in texts.items():
-        source = Source(text)
-        if all(phrase.text in source for phrase in wanted):
-            return index
-    return None
+def _words(text: str) -> str:
+    text = _UNICODE_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
+    return _BETWEEN_WORDS.sub(" ", text).strip()
 
 
-def _closeness(excerpt: str, text: str) -> tuple[bool, bool]:
-    """A text that is the excerpt is closest, and then one that has "Gate 4" and not "Gate 41"."""
-    before, _, after = text.partition(excerpt)
-    splits_a_word = before[-1:].isalnum() or after[:1].isalnum()
-    return text == excerpt, not splits_a_word
+def cut_to_ceiling(
+    excerpts: list[Excerpt], records: list[Any], required_ids: set[str], ceiling: int
+) -> tuple[str, list[Excerpt]]:
+    """A context of at most `ceiling` tokens, made of some of `excerpts`, and the excerpts of it.
 
+    Required records come first, and then each other excerpt that fits whole. An excerpt is cut
+    short only if it is required, or if none fits. Titles come from `records`, unless it is empty.
+    """
+    required = [each for each in excerpts if each.record_id in required_ids and each.text.strip()]
+    others = [each for each in excerpts if each.record_id not in required_ids and each.text.strip()]
+    kept: list[tuple[Excerpt, str]] = []
+    # An estimate is the greater of two counts, so each of them has its own allowance.
+    words_left, characters_left = ceiling, most_characters(ceiling)
 
-def _title_of(record: Any) -> Any:
-    return record.get("title") if isinstance(record, dict) else None
+    def heading(excerpt: Excerpt) -> str:
+        if excerpt.index is None or not records:
+            return ""
+        return block_of(records[excerpt.index] | {"text": ""}) or ""
 
-
-def _make_up(context: str, pieces: list[_Piece], records: list[Any]) -> bool:
-    """Whether `context` holds each piece, and no more beside them than a layout would add."""
-    whole = skeleton(unescape(context))
-    room = _ROOM_FOR_PREAMBLE
-    for piece in pieces:
-        part = skeleton(unescape(piece.text))
-        if piece.text not in context and part not in whole:
+    def keep_if_it_fits(excerpt: Excerpt) -> bool:
+        nonlocal words_left, characters_left
+        block = heading(excerpt) + excerpt.text
+        if len(block) > characters_left or (words := count_words_and_marks(block)) > words_left:
             return False
-        room += len(part) + _ROOM_FOR_HEADING
-        if piece.index is not None:
-            room += _length_of_labels(records[piece.index])
-    return len(whole) <= room
+        kept.append((excerpt, block))
+        words_left -= words
+        characters_left -= len(block) + len(SEPARATOR)
+        return True
 
+    too_long = [excerpt for excerpt in required if not keep_if_it_fits(excerpt)]
+    if not too_long:
+        left_out = [excerpt for excerpt in others if not keep_if_it_fits(excerpt)]
+        too_long = [] if kept else left_out
+    room = min(words_left, (characters_left - 3) // 4)
+    if too_long and room > 0:
+        excerpt, title = too_long[0], heading(too_long[0])
+        block = start_of(title + excerpt.text, room)
+        if len(block) <= len(title):  # The title would take all of the room.
+            block, title = start_of(excerpt.text, room), ""
+        kept.append((attrs.evolve(excerpt, text=block.removeprefix(title)), block))
 
-def _length_of_labels(record: Any) -> int:
-    if not isinstance(record, dict):
-        return 0
-    return sum(len(skeleton(str(record.get(name) or ""))) for name in ("id", "title", "source"))
+    kept.sort(key=lambda pair: (pair[0].record_id not in required_ids, pair[0].index or 0))
+    return SEPARATOR.join(block for _, block in kept), [excerpt for excerpt, _ in kept]

@@ -5,7 +5,7 @@ from typing import Any
 
 from needlepath_contract._contract.schema import Json
 
-_SEPARATOR = "\n\n"
+SEPARATOR = "\n\n"
 
 
 def records_in(request: Json) -> list[Any]:
@@ -23,6 +23,18 @@ def text_of(record: Any) -> str | None:
     return text if isinstance(text, str) else None
 
 
+def id_of(record: Any) -> str | None:
+    name = record.get("id") if isinstance(record, dict) else None
+    return name if isinstance(name, str) else None
+
+
+def task_ids(request: Json, *fields: str) -> set[str]:
+    """The record ids that the task lists in these fields, such as `required_record_ids`."""
+    task = request.get("task")
+    lists = [task.get(field) for field in fields] if isinstance(task, dict) else []
+    return {name for ids in lists if isinstance(ids, list) for name in ids if type(name) is str}
+
+
 def texts_in(request: Json) -> Iterator[str]:
     """Every text in `request` that can be read."""
     for record in records_in(request):
@@ -38,15 +50,8 @@ def has_context(request: Json) -> bool:
 
 def default_original(request: Json) -> str | None:
     """What the model gets in place of a selection. None unless all of it can be rebuilt."""
-    if not has_context(request):
-        return None
-    blocks = []
-    for record in records_in(request):
-        block = _block(record)
-        if block is None:
-            return None
-        blocks.append(block)
-    return _SEPARATOR.join(blocks)
+    blocks: list[Any] = [block_of(record) for record in records_in(request)]
+    return SEPARATOR.join(blocks) if has_context(request) and None not in blocks else None
 
 
 def original_is_longer_than(length: int, request: Json) -> bool:
@@ -54,18 +59,18 @@ def original_is_longer_than(length: int, request: Json) -> bool:
 
     A record that cannot be read could be of any length, so it counts as enough.
     """
-    total = -len(_SEPARATOR)
+    total = -len(SEPARATOR)
     for record in records_in(request):
-        block = _block(record)
+        block = block_of(record)
         if block is None:
             return True
-        total += len(_SEPARATOR) + len(block)
+        total += len(SEPARATOR) + len(block)
         if total > length:
             return True
     return False
 
 
-def _block(record: Any) -> str | None:
+def block_of(record: Any) -> str | None:
     """A record's text, under its title if it has one."""
     text = text_of(record)
     title = record.get("title") if isinstance(record, dict) else None

@@ -2,20 +2,27 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 
 from needlepath_contract._contract.choice import NOTICE, Reason, choose, tokens_saved_if_live
-from needlepath_contract._contract.excerpts import Excerpt, selected_parts, whole_records
+from needlepath_contract._contract.excerpts import (
+    Excerpt,
+    cut_to_ceiling,
+    selected_parts,
+    whole_records,
+)
 from needlepath_contract._contract.exchange import Exchange
-from needlepath_contract._contract.original import default_original
+from needlepath_contract._contract.original import default_original, task_ids
 from needlepath_contract._contract.outcome import Outcome, as_outcome
-from needlepath_contract._contract.schema import Json
+from needlepath_contract._contract.schema import Json, reply_schema
+from needlepath_contract._contract.tokens import fits
 from needlepath_contract.errors import ConfigurationError, NeedlepathError, Violation
 from needlepath_generated.models import ContextResponse
 
 _APPLIED = (Reason.SELECTED, Reason.SCREENED, Reason.WITHHELD)
+_REQUIRED_FIELDS = frozenset(reply_schema("select").required)
 _FIGURES = (
     "tokens_before",
     "tokens_after",
@@ -23,18 +30,6 @@ _FIGURES = (
     "records_selected",
     "engine_latency_ms",
 )
-
-
-class Transit(NamedTuple):
-    """What happened on the way to the service and back."""
-
-    attempts: int = 0
-    status: int | None = None
-    latency_ms: float | None = None
-    selection_id: str | None = None
-
-
-_NO_TRANSIT = Transit()
 
 
 @attrs.frozen(slots=False, repr=False, kw_only=True)
@@ -48,6 +43,8 @@ class Selection:
     """Why. In shadow mode, what a live call would have done."""
     screened: bool = False
     """Whether the service flagged some of the original, in shadow mode too."""
+    truncated: bool = False
+    """Whether `context` was over the call's `ceiling`, and has been cut down to it."""
     shadow: bool = False
     error: NeedlepathError | None = None
     warnings: list[Violation] = attrs.Factory(list)
@@ -71,10 +68,12 @@ class Selection:
     """The HTTP status of the last attempt, if it got one."""
     latency_ms: float | None = None
 
-    # The well-typed fields of the reply, its strings as they may be logged, and what was sent.
+    # The well-typed fields of the reply, its strings as they may be logged, and the records: as
+    # the caller gave them, and as they were sent, with an id on each.
     _reply: Json = attrs.field(factory=dict, alias="reply")
     _labels: Mapping[str, str] = attrs.field(factory=dict, alias="labels")
     _records: Any = attrs.field(default=None, alias="records", eq=False)
+    _sent_records: Any = attrs.field(default=None, alias="sent_records", eq=False)
 
     @property
     def context(self) -> str:
@@ -89,16 +88,17 @@ class Selection:
     @cached_property
     def excerpts(self) -> list[Excerpt]:
         """What `context` holds, record by record."""
+        is_notice = self.applied and self.reason is Reason.WITHHELD
+        if is_notice or not isinstance(self._records, list):
+            return [Excerpt(None, None, self.context)]
         if not self.applied:
             return whole_records(self._records, self.context)
-        if self.reason is Reason.WITHHELD:
-            return [Excerpt(None, None, self.context)]
-        return selected_parts(self._records, self.context, self._reply)
+        return selected_parts(self._records, self._sent_records, self.context, self._reply)
 
     @cached_property
     def response(self) -> ContextResponse | None:
         """The generated model, or None after an error. A malformed optional field is left unset."""
-        if self.error is not None or not self._reply:
+        if self.error is not None or not self._reply.keys() >= _REQUIRED_FIELDS:
             return None
         return ContextResponse.from_dict(self._reply)
 
@@ -108,6 +108,7 @@ class Selection:
             "applied": self.applied,
             "reason": self.reason.value,
             "shadow": self.shadow,
+            "truncated": self.truncated,
             "outcome": self._labels.get("outcome"),
             "policy_version": self._labels.get("policy_version"),
             "request_id": self._labels.get("request_id", self.request_id),
@@ -125,14 +126,14 @@ class Selection:
 
     def __repr__(self) -> str:
         facts = self.metadata()
-        shown = ("applied", "reason", "outcome", "tokens_saved", "warnings", "error")
+        shown = ("applied", "reason", "outcome", "truncated", "tokens_saved", "warnings", "error")
         listed = ", ".join(f"{name}={facts[name]!r}" for name in shown)
         context = "<unknown>" if self._context is None else f"<str of {len(self._context)}>"
         return f"Selection(context={context}, {listed})"
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the excerpts, in place of all the records that they come from."""
-        state = vars(self) | {"_records": None}
+        state = vars(self) | {"_records": None, "_sent_records": None}
         if self._context is not None:
             state["excerpts"] = self.excerpts
         return state
@@ -143,12 +144,17 @@ def build_selection(
     exchange: Exchange | None,
     *,
     original: str | None,
+    sent: Json | None = None,
     shadow: bool = False,
-    warnings: list[Violation] | None = None,
+    ceiling: int | None = None,
     error: NeedlepathError | None = None,
-    transit: Transit = _NO_TRANSIT,
+    selection_id: str | None = None,
+    **fields: Any,
 ) -> Selection:
-    """Choose the context. `exchange` is None if no reply came. `error` is why the call failed."""
+    """Choose the context. `exchange` is None if no reply came, and `error` is why the call failed.
+
+    `sent` is `request` with our own record ids. `fields` go into the `Selection` as they are.
+    """
     reason = choose(exchange, failed=error is not None) if exchange else Reason.CALL_FAILED
     applied = reason in _APPLIED and not shadow
     if exchange is None or not applied:
@@ -160,28 +166,44 @@ def build_selection(
     heeded = None if reason is Reason.CALL_FAILED else exchange
     saving = tokens_saved_if_live(heeded, reason) if heeded else 0
     request_id = request.get("request_id", heeded.raw("request_id") if heeded else "")
-    return Selection(
+    selection = Selection(
         context=context,
         applied=applied,
         reason=reason,
         screened=reason in (Reason.SCREENED, Reason.WITHHELD),
         shadow=shadow,
         error=error,
-        warnings=warnings or [],
         outcome=as_outcome(heeded.raw("outcome")) if heeded else None,
         raw=heeded.raw_reply if heeded else None,
         request_id=request_id if isinstance(request_id, str) else "",
-        selection_id=transit.selection_id if heeded else None,
+        selection_id=selection_id if heeded else None,
         tokens_saved=saving if applied else 0,
         tokens_saved_if_live=saving,
-        tokens_billed=tokens_billed(exchange) if exchange else None,
-        attempts=transit.attempts,
-        status=transit.status,
-        latency_ms=transit.latency_ms,
         reply=heeded.reply if heeded else {},
         labels=_labels(heeded) if heeded else {},
         records=None if "text" in request else request.get("records"),
+        sent_records=(sent or request).get("records"),
+        **fields,
     )
+    if ceiling is None or context is None or fits(context, ceiling):
+        return selection
+    return _truncate(selection, request, ceiling)
+
+
+def _truncate(selection: Selection, request: Json, ceiling: int) -> Selection:
+    """Cut the context down, using only what its excerpts hold: flagged text cannot come back."""
+    excerpts = selection.excerpts
+    if not any(excerpt.text.strip() for excerpt in excerpts):
+        excerpts = [Excerpt(None, None, selection.context)]
+    # Screening may have removed a title, and a context that is in one piece has its own already.
+    has_own_titles = selection.applied and excerpts[0].text == selection.context
+    is_screened = selection.applied and selection.screened
+    titled = [] if is_screened or has_own_titles else request.get("records") or []
+    required_ids = task_ids(request, "required_record_ids")
+    context, excerpts = cut_to_ceiling(excerpts, titled, required_ids, ceiling)
+    truncated = attrs.evolve(selection, context=context, truncated=True)
+    vars(truncated)["excerpts"] = excerpts  # Where `cached_property` keeps its value.
+    return truncated
 
 
 def tokens_billed(exchange: Exchange) -> int | None:

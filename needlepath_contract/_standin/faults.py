@@ -154,7 +154,7 @@ _set_metrics("metrics/no-client-latency", on=None, client_latency_ms=12.5)
 _set_in_entries("fields/details", score="high")
 _set_in_entries("budget/caps", selected_tokens=999)
 _set_in_entries("records/known-ids", record_id="someone-elses")
-_set_in_entries("render/extractive", excerpt="Somebody owes money, and nobody knows who: A-1002")
+_set_in_entries("render/extractive", excerpt="Somebody owes money, and nobody knows who")
 
 
 def _with_tokens_after(after: int, reply: Json) -> Json:

@@ -7,7 +7,7 @@ import os
 import socket
 import threading
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Self
 
 try:
@@ -37,12 +37,28 @@ class Server:
     """Serves from a thread of its own while the `with` block runs."""
 
     def __init__(
-        self, api_key: str = DEFAULT_KEY, *, port: int = 0, faults: Collection[str] = ()
+        self,
+        api_key: str | Iterable[str] = DEFAULT_KEY,
+        *,
+        port: int = 0,
+        faults: Collection[str] = (),
     ) -> None:
-        self.api_key = api_key
+        self.api_keys = [api_key] if isinstance(api_key, str) else list(api_key)
+        """The keys that it accepts, as for several tenants. Add or remove one at any time."""
+        if not self.api_keys:
+            raise ConfigurationError("the stand-in needs at least one API key")
         self._faults = [check_fault(name) for name in faults]
         self._port = port
         self._scripts: deque[Script] = deque()
+
+    @property
+    def api_key(self) -> str:
+        """The first of `api_keys`."""
+        return self.api_keys[0]
+
+    @api_key.setter
+    def api_key(self, key: str) -> None:
+        self.api_keys[0] = key
 
     @property
     def url(self) -> str:
@@ -114,7 +130,7 @@ class Server:
             await response(scope, receive, send)
 
     def _respond(self, received: Received, script: Script) -> Response:
-        service = Service(self.api_key, waived=[*self._faults, script.fault or ""])
+        service = Service(*self.api_keys, waived=[*self._faults, script.fault or ""])
         answer = service.answer(received)
         for name in self._faults:
             FAULTS[name](answer)

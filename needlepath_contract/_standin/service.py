@@ -1,6 +1,5 @@
 """Routing, credentials and validation: one received request in, one answer out."""
 
-import hmac
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -81,9 +80,9 @@ class _Refusal(NamedTuple):
 
 
 class Service:
-    def __init__(self, api_key: str, waived: Collection[str] = ()) -> None:
+    def __init__(self, *api_keys: str, waived: Collection[str] = ()) -> None:
         """`waived` names refusals to skip, which is how the stand-in breaks those clauses."""
-        self._api_key = api_key
+        self._api_keys = api_keys
         self._waived = waived
 
     def answer(self, received: Received) -> Answer:
@@ -137,8 +136,7 @@ class Service:
         authorization = received.headers.get("authorization", "")
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() == "bearer":
-            is_right = hmac.compare_digest(token.strip().encode(), self._api_key.encode())
-            return None if is_right else "auth/wrong-key"
+            return None if token.strip() in self._api_keys else "auth/wrong-key"
         if authorization:
             return "auth/other-scheme"
         if received.headers.get("x-api-key"):

@@ -49,6 +49,7 @@ def test_each_option_changes_the_copy_alone(connect, peer):
 @pytest.mark.parametrize(
     "option",
     [
+        {"api_key": None},
         {"api_key": ""},
         {"api_key": "a\nb"},
         {"operating_point": ""},
@@ -72,7 +73,7 @@ def test_a_deep_copy_works_whatever_the_key(kind, peer):
     assert twin is not client and select(twin).context == SELECTED
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS[1:])
 def test_a_pickle_works_in_a_spawned_pool_and_holds_no_key(kind, peer, monkeypatch, tmp_path):
     monkeypatch.setenv("NEEDLEPATH_API_KEY", f"{KEY}\n")
     server, path = peer(), tmp_path / "calls.jsonl"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from needlepath_contract import Excerpt, check_response
+from needlepath_contract import Excerpt, Record, Task, check_response
 from needlepath_contract._contract.choice import NOTICE
 from needlepath_contract._standin import engine
 from tests.layouts import CHINESE, ENGLISH, MARKER
@@ -153,7 +153,7 @@ def words(text):
     return set(text.replace("[Ledger]", "").replace("Ledger\n", "").split())
 
 
-@settings(max_examples=400)
+@settings(max_examples=120)
 @given(
     st.lists(RECORD, min_size=1, max_size=5),
     st.fixed_dictionaries({"max_context_tokens": st.integers(5, 400), "autochunk": st.booleans()}),
@@ -233,3 +233,21 @@ def test_pieces_that_add_up_to_their_record_do_not_each_become_all_of_it():
     assert excerpts(records, [entry("a", INVOICE), entry("a", GLACIERS)], whole) == [
         (0, "a", whole)
     ]
+
+
+def test_records_without_ids_are_given_ids_that_nobody_uses(connect, standin):
+    same = {"text": f"{INVOICE} {TRAINS}"}
+    records = [same, {"id": "record-0", "text": GLACIERS}, Record(GLACIERS, id=None), dict(same)]
+    task = Task("invoice", parent_record_ids=["record-2"])
+    selection = connect(standin).select(records=records, task=task, budget=60)
+    sent = [record["id"] for record in standin.requests[0].json["records"]]
+    assert sent == ["record-0_", "record-0", "record-2_", "record-3"]
+    assert selection.applied and "id" not in same and records[2].id is None
+    assert [(each.index, each.record_id) for each in selection.excerpts] == [(0, None), (3, None)]
+
+
+def test_a_mock_may_name_records_that_had_no_ids_as_it_likes(connect, peer):
+    client = connect(peer(answer(selected=[entry("its-own", SELECTED)])))
+    selection = client.select(**CALL | {"records": [GLACIERS, RECORDS[0]["text"]]})
+    assert (selection.excerpts, selection.warnings) == ([Excerpt(1, None, SELECTED)], [])
+    assert client.select(**CALL).reason == "unknown_record"

@@ -1,17 +1,11 @@
-"""Seeing what happens: `metadata()`, `on_call`, spans and recordings."""
+"""Seeing what happens: `metadata()`, `on_call` and spans."""
 
 import asyncio
-import datetime
-import json
-import multiprocessing
-import os
-import stat
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from opentelemetry import trace
 from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
@@ -47,6 +41,7 @@ def test_metadata_of_a_live_a_shadow_and_a_failed_call(connect, peer):
         "applied": True,
         "reason": "selected",
         "shadow": False,
+        "truncated": False,
         "outcome": "engaged",
         "policy_version": LABEL,
         "request_id": "r-1",
@@ -86,6 +81,12 @@ def test_estimate_tokens_predicts_the_bill(standin):
     assert selection.tokens_billed == sum(map(np.estimate_tokens, texts))
 
 
+@given(st.lists(st.sampled_from([*"aZ_9 \n\x1c\0.\\\u00e9", "word"])).map("".join))
+def test_estimate_tokens_is_the_published_formula(text):
+    matches = len(re.findall(r"\w+|[^\w\s]", text))
+    assert np.estimate_tokens(text) == (max(matches, len(text) // 4, 1) if text else 0)
+
+
 def test_on_call_hears_of_each_select_call_once(connect, peer):
     heard = []
     client = connect(peer(http(503), BILLED, http(402)), on_call=heard.append)
@@ -109,7 +110,7 @@ def test_a_hook_that_raises_is_logged_and_costs_no_call(connect, peer, caplog, t
     assert [client.select(**CALL).context for _ in range(9)] == [SELECTED] * 9
     (line,) = caplog.messages
     assert "on_call raised ServerError" in line and "test_hooks.py" in line and PRIVATE not in line
-    assert len(lines_of(tmp_path / "calls.jsonl")) == 9
+    assert len((tmp_path / "calls.jsonl").read_text().splitlines()) == 9
 
 
 def test_a_warning_comes_back_after_a_minute_with_a_count(connect, peer, clock, caplog):
@@ -166,101 +167,6 @@ def test_a_broken_span_processor_costs_no_call(connect, peer, provider, caplog, 
     provider.add_span_processor(type("Broken", (SpanProcessor,), {method: None})())
     assert connect(peer()).select(**CALL).context == SELECTED
     assert "TypeError" in caplog.text
-
-
-def lines_of(path):
-    return [json.loads(line) for line in path.read_bytes().splitlines()]
-
-
-def test_a_recording_has_every_call_and_is_for_its_owner_only(connect, peer, tmp_path):
-    def indented(seen):
-        return http(200, json.dumps(seen.reply(note="\ud800\n"), indent=2).encode())
-
-    path = tmp_path / "new" / "calls.jsonl"
-    server = peer(indented, http(500, b"<html>\n\xff"), None)
-    client = connect(server, record_to=path, shadow=True, max_retries=0)
-    selections = [client.try_select(**CALL) for _ in range(3)]
-    selections.append(client.try_select(**CALL | {"budget": 0}))
-    lines = lines_of(path)
-
-    assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    assert [line["request"] for line in lines] == [*(seen.json for seen in server.seen), None]
-    assert [line["response"] for line in lines] == [selections[0].raw, "<html>\n\ufffd", None, None]
-    for line, selection in zip(lines, selections, strict=True):
-        facts = selection.metadata()
-        for name in ("reason", "error", "status", "attempts", "latency_ms", "shadow"):
-            assert line[name] == facts[name]
-        assert (line["version"], line["operating_point"]) == (1, LABEL)
-        assert datetime.datetime.fromisoformat(line["time"]).tzinfo == datetime.UTC
-
-
-@pytest.mark.parametrize("key", [KEY, 'odd"key\\with-quotes'])
-def test_a_recording_never_holds_the_key(connect, peer, tmp_path, key):
-    server = peer(lambda seen: http(200, seen.reply(debug=seen.headers["authorization"])))
-    client = connect(server, api_key=key, record_to=tmp_path / "calls.jsonl")
-    client.select(text=f"cat .env gave KEY={key} and np_live_other99", task=key, budget=9)
-    (line,) = lines_of(tmp_path / "calls.jsonl")
-    assert line["request"]["text"] == "cat .env gave KEY={0} and {0}".format("$NEEDLEPATH_API_KEY")
-    assert line["response"]["debug"] == "Bearer $NEEDLEPATH_API_KEY"
-
-
-def test_an_old_file_is_kept_made_private_and_can_be_rotated(peer, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (path := tmp_path / "calls.jsonl").write_text('{"cut": ')
-    path.chmod(0o644)
-    client = np.Client(KEY, peer().url, LABEL, record_to="calls.jsonl")
-    monkeypatch.chdir("/")
-    client.select(**CALL)
-    cut, whole = path.read_text().splitlines()
-    assert (cut, json.loads(whole)["status"]) == ('{"cut": ', 200)
-    assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    path.rename(tmp_path / "calls.1")
-    client.select(**CALL)
-    assert len(lines_of(path)) == 1
-
-
-@pytest.mark.filterwarnings("ignore:.*multi-threaded")
-def test_threads_and_processes_write_whole_lines(peer, tmp_path):
-    client = np.Client(KEY, peer().url, LABEL, timeout=60, record_to=tmp_path / "calls.jsonl")
-
-    def call(name):
-        client.select(text=f"{name} " * 30_000, task="x", budget=12, request_id=name)
-
-    def work(worker):
-        with ThreadPoolExecutor(5) as pool:
-            list(pool.map(call, [f"{worker}{n}" for n in range(25)]))
-
-    context = multiprocessing.get_context("fork")
-    children = [context.Process(target=work, args=(name,), daemon=True) for name in "abc"]
-    for child in children:
-        child.start()
-    work("d")
-    for child in children:
-        child.join(120)
-    ids = {line["request"]["request_id"] for line in lines_of(tmp_path / "calls.jsonl")}
-    assert len(ids) == 100
-
-
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_full_disk_costs_no_call(connect, peer, caplog):
-    mode = Path("/dev/full").stat().st_mode
-    assert connect(peer(), record_to="/dev/full").select(**CALL).context == SELECTED
-    assert os.strerror(28) in caplog.text and Path("/dev/full").stat().st_mode == mode
-
-
-def test_a_disk_that_fills_in_mid_line_leaves_no_part_of_it(peer, tmp_path):
-    program = f"""
-import resource
-from needlepath_contract import Client
-client = Client("k3y", "{peer().url}", "{LABEL}", record_to="calls.jsonl")
-resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
-for size in (100, 9000, 100):
-    assert client.select(text="a" * size, task="x", budget=12).applied
-"""
-    subprocess.run([sys.executable, "-B", "-c", program], cwd=tmp_path, check=True)
-    assert [len(line["request"]["text"]) for line in lines_of(tmp_path / "calls.jsonl")] == [
-        100
-    ] * 2
 
 
 def test_an_unknown_outcome_is_logged_at_first_sight_only(clock, caplog):

@@ -10,12 +10,19 @@ import pytest
 
 import needlepath_contract as np
 from needlepath_contract._client import breaker
-from needlepath_contract._client.breaker import Circuit
 from tests.support import CALL, KEY, LABEL, ORIGINAL, SELECTED, answer, http
 
 
 def errors(client, calls, **options):
     return [type(client.try_select(**CALL, **options).error) for _ in range(calls)]
+
+
+def tenants(client, number):
+    return [client.with_options(api_key=f"key-{n}") for n in range(number)]
+
+
+def hang(seen):
+    return []
 
 
 def lines_about(caplog, words):
@@ -28,12 +35,12 @@ def lines_about(caplog, words):
         (http(500), np.ServerError),
         (http(503), np.ServerError),
         (None, np.TransportError),
-        (lambda seen: [], np.RequestTimeoutError),
+        (hang, np.RequestTimeoutError),
     ],
 )
 def test_five_failures_in_a_row_open_the_circuit(connect, peer, clock, caplog, step, error):
-    client = connect(peer(step), max_retries=0, timeout=0.2 if callable(step) else 30)
-    assert errors(client, 50) == [error] * 5 + [np.CircuitOpenError] * 45
+    client = connect(peer(step), max_retries=0, timeout=0.05 if callable(step) else 30)
+    assert errors(client, 9) == [error] * 5 + [np.CircuitOpenError] * 4
     selection = client.try_select(**CALL)
     assert (selection.context, selection.attempts, selection.status) == (ORIGINAL, 0, None)
     assert selection.error.retry_after == pytest.approx(1)
@@ -116,67 +123,138 @@ def test_a_cancelled_trial_makes_way_for_the_next(peer, clock):
     assert asyncio.run(run()) == [np.ServerError, np.CircuitOpenError]
 
 
-def test_calls_from_before_a_change_of_state_have_no_say(clock):
-    circuit = Circuit("x")
-    slow_calls = [circuit.admit(10) for _ in range(20)]
-    for permit in slow_calls[:5]:
-        circuit.report(permit, False)
-    circuit.report(slow_calls[5], True)
-    assert circuit.is_open
+def test_failures_of_calls_from_before_a_recovery_have_no_say(peer, clock):
+    arrived, release = threading.Semaphore(0), threading.Event()
 
-    clock.now += 1.01
-    lost_trial = circuit.admit(10)
-    clock.now += 10.01
-    trial = circuit.admit(10)
-    circuit.report(lost_trial, True)
-    assert circuit.is_open
-    circuit.report(trial, True)
-    for permit in slow_calls[6:]:
-        circuit.report(permit, False)
-    assert not circuit.is_open
+    def slow(seen):
+        arrived.release()
+        return release.wait(60) and http(500)
+
+    client = np.Client(KEY, peer(*[slow] * 5, *[http(500)] * 5, answer()).url, LABEL, timeout=60)
+    with ThreadPoolExecutor(5) as pool:
+        for _ in range(5):
+            pool.submit(client.try_select, **CALL)
+            assert arrived.acquire(timeout=60)
+        assert errors(client, 6)[-1] is np.CircuitOpenError
+        clock.now += 1.1
+        assert client.select(**CALL).applied
+        release.set()
+    assert client.select(**CALL).applied
 
 
-def test_tenants_share_the_circuit_but_routes_do_not(connect, peer, clock):
+def test_one_keys_failures_hold_back_no_other_key_or_route(connect, peer, clock):
     def route(seen):
-        return http(200, {"status": "ok"}) if "health" in seen.line else http(500)
+        if "health" in seen.line:
+            return http(200, {"status": "ok"})
+        return http(500) if KEY in seen.headers["authorization"] else answer()(seen)
 
     client = connect(peer(route))
-    for _ in range(5):
-        assert client.health().status == "ok"
-        client.try_select(**CALL)
-    assert errors(client.with_options(api_key="another-key"), 1) == [np.CircuitOpenError]
+    for _ in range(20):  # Its failed trials do not add up to an outage either.
+        errors(client, 5)
+        clock.now += 31
+    assert errors(client, 2) == [np.ServerError, np.CircuitOpenError]
+    assert client.with_options(api_key="another-key").select(**CALL).applied
     assert client.health().status == "ok"
+    assert errors(client, 1) == [np.CircuitOpenError]
 
 
-@pytest.mark.parametrize("status", [429, 503])
-def test_retry_after_holds_back_that_key_and_no_other(connect, peer, clock, caplog, status):
-    server = peer(http(status, retry_after=120), answer())
+def test_an_outage_costs_a_hundred_tenants_five_timeouts(connect, peer, clock):
+    server = peer(hang)
+    everyone = tenants(connect(server, timeout=0.05), 100)
+    found = [error for tenant in everyone for error in errors(tenant, 1)]
+    assert found == [np.RequestTimeoutError] * 5 + [np.CircuitOpenError] * 95
+
+
+def test_one_tenants_trial_ends_an_outage_for_all(connect, peer, clock):
+    everyone = tenants(connect(peer(*[http(500)] * 5, answer())), 9)
+    assert [errors(tenant, 1) for tenant in everyone][-1] == [np.CircuitOpenError]
+    clock.now += 1.1
+    assert all(tenant.select(**CALL).applied for tenant in everyone)
+
+
+def test_short_timeouts_hold_back_no_caller_with_more_time(connect, peer, clock):
+    server = peer(lambda seen: time.sleep(0.06) or answer()(seen))
+    client = connect(server, timeout=60)
+    assert errors(client, 6, timeout=0.02) == [np.RequestTimeoutError] * 5 + [np.CircuitOpenError]
+    assert client.select(**CALL).applied
+    assert errors(client, 1, timeout=0.01) == [np.CircuitOpenError]
+
+
+def test_a_caller_with_too_little_time_cannot_keep_the_circuit_open(connect, peer, clock):
+    server = peer(http(500))
+    client = connect(server, timeout=60)
+    errors(client, 5)
+    clock.now += 1.1
+    server.steps[:] = [lambda seen: answer()(seen) if seen.json["request_id"] == "long" else []]
+    assert errors(client, 2, timeout=0.02) == [np.RequestTimeoutError, np.CircuitOpenError]
+    assert client.select(**CALL, request_id="long").applied
+
+
+def test_a_trial_that_hangs_is_followed_by_another_within_a_minute(peer, clock):
+    arrived, release = threading.Event(), threading.Event()
+    stuck = lambda seen: arrived.set() or (release.wait(60) and http(500))  # noqa: E731
+    client = np.Client(KEY, peer(*[http(500)] * 5, stuck, answer()).url, LABEL, timeout=600)
+    errors(client, 5)
+    clock.now += 1.1
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(client.try_select, **CALL)
+        assert arrived.wait(60)
+        clock.now += 60
+        selection = client.try_select(**CALL)
+        release.set()
+    assert selection.applied
+
+
+@pytest.mark.parametrize(("status", "other_route"), [(429, False), (503, True)])
+def test_retry_after_holds_back_that_key_and_no_other(
+    connect, peer, clock, caplog, status, other_route
+):
+    server = peer(http(status, retry_after=40), answer())
     client = connect(server)
     assert client.try_select(**CALL).status == status
-    clock.now += 119
+    clock.now += 39
     for held in (client, client.with_options(shadow=True), client.with_options(api_key=KEY)):
         error = held.try_select(**CALL).error
         assert (type(error), error.retry_after) == (np.CircuitOpenError, pytest.approx(1))
-    with pytest.raises(np.CircuitOpenError):
-        client.report_outcome("sel-1", task_success=True)
-    assert len(server.seen) == lines_about(caplog, "a pause of 120 seconds") == 1
+    assert len(server.seen) == lines_about(caplog, "a pause of 40 seconds") == 1
     assert client.with_options(api_key="another-key").select(**CALL).applied
+    with pytest.raises(np.NeedlepathError) as caught:
+        client.report_outcome("sel-1", task_success=True)
+    assert (caught.type is not np.CircuitOpenError) == other_route
     clock.now += 1.01
     assert client.select(**CALL).applied
+
+
+def test_a_long_hold_has_a_trial_each_minute_until_one_is_answered(connect, peer, clock):
+    client = connect(peer(http(429, retry_after=3600), http(500), http(429), answer()))
+    for trial in (np.RateLimitError, np.ServerError, np.RateLimitError):
+        assert errors(client, 2) == [trial, np.CircuitOpenError]
+        clock.now += 59.9
+        assert errors(client, 1) == [np.CircuitOpenError]
+        clock.now += 0.11
+    assert all(client.select(**CALL).applied for _ in range(3))
+
+
+def test_the_breaker_forgets_keys_that_are_no_longer_used(peer, clock, monkeypatch):
+    monkeypatch.setattr(breaker, "MOST_CIRCUITS", 4)
+    everyone = tenants(np.Client(KEY, peer(http(429, retry_after=50)).url, LABEL), 9)
+    assert [errors(tenant, 1) for tenant in everyone] == [[np.RateLimitError]] * 9
+    assert errors(everyone[-1], 1) + errors(everyone[0], 1) == [
+        np.CircuitOpenError,
+        np.RateLimitError,
+    ]
 
 
 def test_one_tenants_hold_does_not_end_anothers(connect, peer, clock):
     client = connect(peer(http(429, retry_after=120)))
-    tenants = [client, client.with_options(api_key="another-key")]
-    assert [errors(tenant, 1) for tenant in tenants] == [[np.RateLimitError]] * 2
-    assert [errors(tenant, 1) for tenant in tenants] == [[np.CircuitOpenError]] * 2
+    both = tenants(client, 2)
+    assert [errors(tenant, 1) for tenant in both] == [[np.RateLimitError]] * 2
+    assert [errors(tenant, 1) for tenant in both] == [[np.CircuitOpenError]] * 2
 
 
-def test_a_hold_lasts_an_hour_at_most_and_a_bad_request_sets_none(connect, peer, clock):
-    client = connect(peer(http(400, retry_after=120), http(429, retry_after=10**20), answer()))
+def test_a_bad_request_sets_no_hold(connect, peer, clock):
+    client = connect(peer(http(400, retry_after=120), http(429, retry_after=10**20)))
     assert errors(client, 3) == [np.BadRequestError, np.RateLimitError, np.CircuitOpenError]
-    clock.now += 3600.01
-    assert client.select(**CALL).applied
 
 
 def test_a_call_in_flight_does_not_retry_into_a_hold(peer):
@@ -184,7 +262,7 @@ def test_a_call_in_flight_does_not_retry_into_a_hold(peer):
     server = peer(
         lambda seen: arrived.set() or (release.wait(60) and http(503)), http(429, retry_after=600)
     )
-    client = np.Client(KEY, server.url, LABEL, timeout=60)
+    client = np.Client(KEY, server.url, LABEL, timeout=50)
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(client.try_select, **CALL)
         assert arrived.wait(60)

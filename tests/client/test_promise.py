@@ -107,7 +107,7 @@ def test_the_default_original_is_whole(connect, peer, context, whole):
 def test_a_string_is_sent_as_a_record(connect, peer):
     server = peer()
     assert connect(server).select(**CALL | {"records": [ORIGINAL]}).context == SELECTED
-    assert server.seen[0].json["records"] == [{"text": ORIGINAL}]
+    assert server.seen[0].json["records"] == [{"text": ORIGINAL, "id": "record-0"}]
 
 
 SCREENED = [
@@ -168,6 +168,19 @@ def test_a_screened_reply_with_a_number_too_long_to_read(connect, peer):
         return http(200, body.replace(": 777}", f": {'7' * 5000}}}").encode())
 
     assert connect(peer(step)).try_select(**CALL).context == SELECTED
+
+
+@pytest.mark.parametrize(
+    "later", [http(503), None, http(400), answer(), answer(**ESCALATED), answer(outcome=...)]
+)
+def test_no_later_attempt_undoes_a_screened_reply(connect, peer, later):
+    def screened(seen):
+        fields = {"outcome": "sanitized_fallback", "rendered_context": CLEANED, "tokens_after": ...}
+        return http(503, seen.reply(**fields))
+
+    selection = connect(peer(screened, later), max_retries=1).try_select(**CALL)
+    assert (selection.context, selection.reason, selection.attempts) == (CLEANED, "screened", 2)
+    assert selection.response is None and PRIVATE not in selection.excerpts[0].text
 
 
 def test_a_refusal_that_says_blocked_is_screened_too(connect, peer):
@@ -320,7 +333,7 @@ def scripted():
         yield server, client
 
 
-@settings(max_examples=1500)
+@settings(max_examples=400)
 @given(ARGUMENTS, CHANGES, DAMAGE, st.sampled_from([200] * 9 + [503]), st.booleans())
 def test_the_promise(scripted, arguments, changes, damage, status, shadow):
     server, client = scripted

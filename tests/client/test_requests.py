@@ -2,16 +2,22 @@
 
 import asyncio
 import copy
+import datetime
 import enum
 import json
 import math
+import pickle
+import sqlite3
+from decimal import Decimal
 from types import MappingProxyType
+from uuid import UUID
 
 import httpx
 import pytest
 
 import needlepath_contract
 from needlepath_contract import (
+    AdaptiveBudget,
     AsyncClient,
     Budget,
     Client,
@@ -23,7 +29,6 @@ from needlepath_contract import (
     Task,
 )
 from needlepath_generated.api.service import get_health
-from needlepath_generated.models import AdaptiveBudget
 from tests.support import CALL, KEY, LABEL, ORIGINAL, PRIVATE, RECORDS, SELECTED, http, reply
 
 GOOD = {"api_key": KEY, "base_url": "http://127.0.0.1:1", "operating_point": LABEL}
@@ -106,10 +111,10 @@ def test_only_what_was_given_is_sent(connect, peer):
     assert len(sent.pop("request_id")) == 32
     assert sent == {
         "records": [
-            {"text": "a"},
-            {"text": "b", "importance": 0.0, "kind": "error"},
-            {"text": "c", "title": None},
-            {"text": "d", "novel": [1, 2]},
+            {"id": "record-0", "text": "a"},
+            {"id": "record-1", "text": "b", "importance": 0.0, "kind": "error"},
+            {"id": "record-2", "text": "c", "title": None},
+            {"id": "record-3", "text": "d", "novel": [1, 2]},
         ],
         "task": {"prompt": "p"},
         "budget": {
@@ -122,6 +127,45 @@ def test_only_what_was_given_is_sent(connect, peer):
         "later": {"x": 1},
     }
     assert not budget.operating_point
+
+
+def test_a_rows_other_keys_are_not_sent_and_are_named_once(connect, standin, caplog):
+    database = sqlite3.connect(":memory:")
+    database.row_factory = sqlite3.Row
+    query = "select 7 as id, 'a' as text, x'00' as embedding"
+    other = {"id": "b", "text": "b", "embedding": [math.nan], "Owner Name": PRIVATE, KEY: 1}
+    client = connect(standin)
+    for _ in range(3):
+        client.with_options().select(**CALL | {"records": [*database.execute(query), other]})
+    database.close()
+    assert standin.requests[0].json["records"] == [
+        {"id": "7", "text": "a"},
+        {"id": "b", "text": "b"},
+    ]
+    (line,) = caplog.messages
+    assert line.endswith("not sent: ?, Owner Name, embedding") and "embedding" in other
+
+
+@pytest.mark.parametrize("make", [dict, Record])
+@pytest.mark.parametrize("name", [0, 2**70, UUID(int=7)])
+def test_a_databases_types_are_sent_as_strings(connect, standin, make, name):
+    at = datetime.datetime(2026, 1, 2, 3, 4, tzinfo=datetime.UTC)
+    attributes = {"at": at, "on": [at.date()], "price": Decimal("4.10"), "by": UUID(int=1)}
+    records = [RECORDS[0], make(id=name, text="Soup.", attributes=attributes)]
+    task = Task("invoice", required_record_ids=[name])
+    selection = connect(standin).select(records=records, task=task, budget=12)
+    assert selection.applied and selection.excerpts[0].record_id == str(name)
+    assert standin.requests[0].json["records"][1]["attributes"] == {
+        "at": "2026-01-02T03:04:00+00:00",
+        "on": ["2026-01-02"],
+        "price": "4.10",
+        "by": "00000000-0000-0000-0000-000000000001",
+    }
+
+
+def test_a_numeric_column_can_be_the_importance(connect, standin):
+    connect(standin).select(**CALL | with_record(importance=Decimal("0.5")))
+    assert standin.requests[0].json["records"][1]["importance"] == 0.5
 
 
 def looped():
@@ -137,13 +181,12 @@ def with_record(**fields):
 @pytest.mark.parametrize(
     ("change", "field"),
     [
-        (with_record(id=7), r"records\[1\].id: expected"),
+        (with_record(id=True), r"records\[1\].id: expected"),
         (with_record(kind="memo"), r"records\[1\].kind"),
         (with_record(importance=None), r"records\[1\].importance"),
         (with_record(importance=True), r"records\[1\].importance"),
         (with_record(importance=math.nan), r"records\[1\].importance.*nan"),
         (with_record(attributes={"x": [math.inf]}), r"records\[1\].attributes.x\[0\]"),
-        (with_record(novel=math.nan), r"records\[1\].novel"),
         (with_record(attributes={1: 2}), r"records\[1\].attributes"),
         (with_record(attributes={"when": object()}), r"records\[1\].attributes.when"),
         (with_record(attributes={"n": 2**64}), r"records\[1\].attributes.n"),
@@ -310,6 +353,16 @@ def test_an_outcome_report_takes_a_selection_and_extra_fields(connect, standin):
 def test_a_400_keeps_the_servers_message_out_of_sight(connect, peer, body, message):
     error = connect(peer(http(400, body))).try_select(**CALL).error
     assert error.server_message == message and PRIVATE not in f"{error} {error!r}"
+
+
+def test_a_400_has_what_a_support_ticket_needs(connect, peer):
+    ids = {"x-amzn-requestid": "66b53bf4-73c1-486c", "x-amz-apigw-id": "Ab+c/GhIAMEFx9w="}
+    refusal = http(400, {"error": "too_many_records"}, x_request_id=PRIVATE, **ids)
+    error = connect(peer(refusal)).try_select(**CALL, request_id="r-1").error
+    error = pickle.loads(pickle.dumps(error))
+    assert (error.code, error.request_id, error.gateway_ids) == ("too_many_records", "r-1", ids)
+    assert all(name in str(error) for name in ("too_many_records", "r-1", *ids.values()))
+    assert "operating point" not in str(error) and PRIVATE not in str(error)
 
 
 @pytest.mark.parametrize(("status", "words"), [(403, "URL"), (302, "redirect"), (418, "failed")])

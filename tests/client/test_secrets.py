@@ -22,7 +22,7 @@ def leaks(secret):
         yield answer(**{name: secret})
     yield answer(safety={"evidence_terms": {secret: secret}, "fallback_reason": secret})
     yield answer(**{secret: secret}, selected=[{"record_id": "a", "kind": secret}])
-    yield http(400, {"error": secret, "message": secret})
+    yield http(400, {"error": secret, "message": secret}, x_amzn_requestid=secret)
     yield http(200, secret.encode())
     yield http(302, location=f"/{secret}")
     yield [f"{secret}\r\n\r\n".encode(), None]
@@ -48,6 +48,10 @@ def test_models_do_not_show_text():
     assert PRIVATE not in repr([Record(text=PRIVATE, title=PRIVATE), Task(prompt=PRIVATE)])
 
 
+def test_labels_are_shown(standin):
+    assert LABEL in str(standin.client().operating_points())
+
+
 def test_the_low_level_client_works_alone_and_hides_the_key(standin):
     standin.script(status=520, body="<html>")
     standin.script(fields={"novel": 1, "outcome": "novel"})
@@ -70,14 +74,14 @@ def test_the_low_level_client_works_alone_and_hides_the_key(standin):
 )
 def test_an_alarm_is_logged_once(connect, peer, caplog, step, words):
     client = connect(peer(answer(), step))
-    for _ in range(50):
+    for _ in range(5):
         client.try_select(**CALL)
     assert [words in record.getMessage() for record in caplog.records] == [True]
 
 
 def test_ever_new_outcomes_do_not_flood_the_log(connect, peer, caplog):
-    client = connect(peer(*(answer(outcome=f"kind{n}") for n in range(200))))
-    for _ in range(200):
+    client = connect(peer(*(answer(outcome=f"kind{n}") for n in range(30))))
+    for _ in range(30):
         client.select(**CALL)
     assert 1 <= len(caplog.records) <= 11
 

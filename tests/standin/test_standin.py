@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import needlepath_contract as np
 from needlepath_contract._standin import engine
+from needlepath_contract.testing import StandIn
 from tests.support import CALL, KEY, LABEL, ORIGINAL, ROOT, SELECTED
 
 TASK = CALL["task"]
@@ -75,6 +76,14 @@ def test_the_text_shape_and_unspaced_scripts(select):
 def test_each_outcome(select, options, outcome):
     selection = select(**options)
     assert selection.outcome == outcome and PLANTED not in selection.context
+
+
+def test_it_takes_a_key_for_each_tenant():
+    with StandIn(["key-a", "key-b"]) as server, server.client() as client:
+        server.api_keys.append("key-c")
+        keys = ("key-a", "key-b", "key-c", "key")
+        statuses = [client.with_options(api_key=key).try_select(**CALL).status for key in keys]
+    assert (server.api_key, statuses) == ("key-a", [200, 200, 200, 401])
 
 
 def test_refusals(standin):
