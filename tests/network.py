@@ -4,6 +4,7 @@ import asyncio
 import os
 import select
 import socket
+import ssl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -94,7 +95,8 @@ def own_client(connect, on_response=None, **options):
     if on_response:
         options["event_hooks"] = {"response": [async_hook if connect.is_async else on_response]}
     kind = httpx.AsyncClient if connect.is_async else httpx.Client
-    return kind(trust_env=False, **options)
+    # An empty context, because loading the usual certificates is slow.
+    return kind(trust_env=False, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), **options)
 
 
 def set_proxy(monkeypatch, url=None):

@@ -17,10 +17,12 @@ from needlepath_contract._http.errors import redacted_logs, timeout_error
 from needlepath_contract._http.reply import Reply, ReplyBuilder, response_in
 from needlepath_contract._http.target import Target
 
-_NO_TIMEOUT = httpx.Timeout(None)
+_NO_TIMEOUT = httpx.Timeout(None)  # `asyncio.timeout` covers the whole attempt.
 
 
 class _Connection(httpx.AsyncClient):
+    """A stock client that keeps no cookies, and knows the stream that it has opened."""
+
     cookies: Any = NoCookies()
     network_stream: httpcore.AsyncNetworkStream | None = None
 
@@ -28,13 +30,23 @@ class _Connection(httpx.AsyncClient):
         """httpcore's `trace` extension calls this at each step of a request."""
         if event == "connection.connect_tcp.started":
             await asyncio.wrap_future(look_up(info["host"], info["port"]))
+            self._cancellations_before = _cancellations()
         elif event == "connection.connect_tcp.complete":
             self.network_stream = info["return_value"]
+            # Older versions of anyio lose a cancellation that comes just as they connect, and
+            # with it our deadline.
+            if _cancellations() > self._cancellations_before:
+                raise asyncio.CancelledError
 
     async def aclose(self) -> None:
         if self.network_stream:  # httpcore leaves it open when a TLS handshake is cancelled.
             await self.network_stream.aclose()
         await super().aclose()
+
+
+def _cancellations() -> int:
+    task = asyncio.current_task()
+    return task.cancelling() if task else 0
 
 
 class AsyncSender(BaseSender[httpx.AsyncClient]):
@@ -52,7 +64,8 @@ class AsyncSender(BaseSender[httpx.AsyncClient]):
             own = _Connection(transport=own)
         super().__init__(target, max_response_bytes, ssl_context, own)
         self._sessions: dict[tuple[int, asyncio.AbstractEventLoop], _Session] = {}
-        # Without this, the collector could close a socket that its loop is about to close too.
+        # When a client is dropped, this leaves each loop to close its own sockets. Otherwise the
+        # garbage collector could close them first, while the loop still refers to them.
         weakref.finalize(self, self._sessions.clear)
 
     @property
@@ -77,7 +90,7 @@ class AsyncSender(BaseSender[httpx.AsyncClient]):
     async def aclose(self) -> None:
         """Close our connections. Calls in flight finish first."""
         session = self._sessions.get((os.getpid(), asyncio.get_running_loop()))
-        self._sessions.clear()
+        self._sessions.clear()  # The other loops close theirs: see `_Session`.
         if session:
             await session.closer.aclose()
 
@@ -85,7 +98,7 @@ class AsyncSender(BaseSender[httpx.AsyncClient]):
         key = (os.getpid(), asyncio.get_running_loop())
         session = self._sessions.get(key)
         if session is None:
-            # Some programs make a loop for each call, and never close it.
+            # Some programs make a loop for each call, and never close it. Do not keep those alive.
             for process_id, loop in list(self._sessions):
                 if not loop.is_running():
                     self._sessions.pop((process_id, loop), None)

@@ -56,7 +56,7 @@ class BaseSender(Generic[ClientT]):
                 self._destination += f" (through the proxy {proxy.url.host})"
 
     def _adopt(self, own: ClientT, request: httpx.Request, seconds: float) -> httpx.Request:
-        """A copy of `request` with the headers, parameters and first cookies of `own`."""
+        """A copy of `request` with the defaults of `own`, and the cookies that it came with."""
         adopted = own.build_request(
             request.method,
             request.url,
@@ -75,7 +75,8 @@ class BaseSender(Generic[ClientT]):
 
         Raise it outside any `except` block, or Python would chain the library's error to it.
         """
-        # A transport may report a fault with a built-in error. From a hook, that is no fault.
+        # A transport may report a network fault as a built-in error. If the caller has hooks, the
+        # error could as well be from one of those, and must then reach the caller as it is.
         has_hooks = self._own is not None and any(self._own.event_hooks.values())
         is_built_in_fault = isinstance(error, ConnectionError | TimeoutError) and not has_hooks
         if is_built_in_fault or is_network_fault(error):
@@ -107,6 +108,7 @@ class Pool(Generic[ConnectionT]):
         own connection has often broken them too, and each would cost another call its timeout.
         """
         for connection, since in self._idle_since.copy().items():
+            # The `pop` gives 0 if another thread has taken the connection in the meantime.
             if since < idle_before and self._idle_since.pop(connection, 0.0):
                 yield connection
 

@@ -82,7 +82,7 @@ class HelperThreads:
                 result = context.run(work)
             except BaseException as error:
                 result = error
-            with self._lock:
+            with self._lock:  # Before the result, so that the caller's next job finds us free.
                 self._unfinished_jobs -= 1
             results.put(result)
 
@@ -101,16 +101,13 @@ class HelperThreads:
             self._jobs.put(None)
 
     def _run_jobs(self) -> None:
+        """The life of one thread, which ends after `close` or a few idle seconds."""
         while True:
             with contextlib.suppress(queue.Empty):
                 while job := self._jobs.get(timeout=self._idle_seconds):
                     job()
-                    del job  # It holds the request and the reply, which may be large.
+                    del job  # An idle thread must not keep a large request or its client alive.
             with self._lock:
                 if self._jobs.empty():
                     self._threads -= 1
                     return
-
-
-def wait_for(future: Future[T], deadline: float) -> T:  # MOVED
-    return future.result()

@@ -13,6 +13,7 @@ import ssl
 from collections.abc import Iterator
 from contextvars import ContextVar
 
+import httpcore
 import httpx
 
 from needlepath_contract.errors import (
@@ -24,14 +25,14 @@ from needlepath_contract.errors import (
 )
 
 # httpx lets some errors of these libraries through, as when TLS fails in the middle of a reply.
-_NETWORK_LIBRARIES = ("anyio", "h11", "h2", "httpcore", "idna", "socket", "socksio", "ssl")
+_NETWORK_MODULES = ("anyio", "h11", "h2", httpcore.__name__, "idna", "socket", "socksio", "ssl")
 
 
 def is_network_fault(error: BaseException) -> bool:
     # httpx parses the address in a redirect, even one that it does not follow: hence InvalidURL.
     kinds = (httpx.RequestError, httpx.InvalidURL, TransportError, ResponseTooLargeError)
     library, _, _ = type(error).__module__.partition(".")
-    return isinstance(error, kinds) or library in _NETWORK_LIBRARIES
+    return isinstance(error, kinds) or library in _NETWORK_MODULES
 
 
 def timeout_error(destination: str) -> RequestTimeoutError:
@@ -101,16 +102,18 @@ def redacted_logs() -> Iterator[None]:
 def _redact(record: logging.LogRecord) -> bool:
     if not _in_our_call.get():
         return True
-    match record.name.partition(".")[0], record.args:
-        case "httpx", (*start, int(status), str()):  # The line ends with the reason phrase.
+    if record.name.startswith("hpack"):  # With a caller's HTTP/2 client, it logs every header.
+        return False
+    match record.args:
+        case (*start, int(status), str()):  # httpx's one line ends with the reason phrase.
             record.args = (*start, status, httpx.codes.get_reason_phrase(status))
-        case "httpcore", _:  # The name of an event, and then its details.
+        case _ if record.name != httpx.__name__:  # httpcore names an event, then gives its details.
             record.msg, record.args = record.getMessage().partition(" ")[0], ()
-        case "hpack", _:  # With a caller's HTTP/2 client, every header.
-            return False
     return True
 
 
-_HTTPCORE_PARTS = ("connection", "http11", "http2", "proxy", "socks")
-for _name in ("httpx", "hpack.hpack", "hpack.table", *(f"httpcore.{p}" for p in _HTTPCORE_PARTS)):
+# The modules' own names are those of their loggers, also after `httpx2.alias_httpx()`.
+for _part in ("connection", "http11", "http2", "proxy", "socks"):
+    logging.getLogger(f"{httpcore.__name__}.{_part}").addFilter(_redact)
+for _name in (httpx.__name__, "hpack.hpack", "hpack.table"):
     logging.getLogger(_name).addFilter(_redact)

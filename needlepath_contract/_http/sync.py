@@ -23,12 +23,14 @@ from needlepath_contract._http.errors import redacted_logs, timeout_error
 from needlepath_contract._http.reply import Reply, ReplyBuilder, response_in
 from needlepath_contract._http.target import Target
 
-_QUICK_CONNECT = 0.5
+_FIRST_CONNECT_SECONDS = 0.5
 # Python may notice Ctrl-C only when a blocking call returns, so no wait is longer than this.
 _LONGEST_WAIT = 0.25
 
 
 class _Connection(httpx.Client):
+    """A stock client that keeps no cookies, and knows the stream that it has opened."""
+
     cookies: Any = NoCookies()
     network_stream: httpcore.NetworkStream | None = None
 
@@ -92,10 +94,11 @@ class SyncSender(BaseSender[httpx.Client]):
             # past an address that drops packets. If the network is only slow, nothing has been
             # sent yet, and we try again with all the time that is left.
             try:
-                return self._use_pool(pool, request, attempt, min(seconds / 4, _QUICK_CONNECT))
+                connect_seconds = min(seconds / 4, _FIRST_CONNECT_SECONDS)
+                return self._use_pool(pool, request, attempt, connect_seconds)
             except httpx.ConnectTimeout:
                 if not attempt.has_tried_to_connect:
-                    raise  # A mock has staged it.
+                    raise  # It came from a mock, which expects one call.
             return self._use_pool(pool, request, attempt, time_left(attempt.deadline))
 
     def _use_pool(

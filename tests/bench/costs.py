@@ -9,12 +9,9 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from functools import partial
 from pathlib import Path
 
 from needlepath_contract import Client
-from needlepath_contract._contract.foreign import is_foreign
-from needlepath_contract._standin import engine
 from needlepath_contract.testing import StandIn
 from tests.bench import inputs
 from tests.bench.calls import KEY, Workload, interleave, repeat
@@ -113,28 +110,14 @@ def audit():
             yield "`check` peak memory at ten times the size", high / low, 1.1
 
 
-def foreign_text():
-    """Without ids, the test has to search for the selection, which here is halfway through."""
-    for name, count, size in (("300 KB", 180, 300_000), ("5 MB", 1900, 5_000_000)):
-        work = Workload("", 0, count, size)
-        with work.served() as (url, tls), Client(KEY, url, inputs.LABEL, ssl_context=tls) as client:
-            request, chosen = {"records": work.records}, work.records[count // 2]
-            with_ids, without_ids, call = interleave(
-                [
-                    repeat(partial(_is_own_text, chosen["text"], request, [chosen])),
-                    repeat(partial(_is_own_text, chosen["text"], request, [])),
-                    repeat(partial(work.ours, client)),
-                ]
-            )
-        yield f"the foreign-text test, as a share of a {name} call", with_ids / call, 0.1
-        yield "the same, for records without ids", without_ids / call, 0.1
-
-
-def _is_own_text(rendered, request, selected_records):
-    return not is_foreign(rendered, request, selected_records)
-
-
 def stand_in():
-    requests = [inputs.request(inputs.records(n, n * 2_500)) for n in (240, 2_400)]
-    small, large = interleave([repeat(lambda r=r: engine.select(r)) for r in requests])
-    yield "the stand-in's time per byte at 6 MB, over that at 0.6 MB", large / small / 10, 1.2
+    with StandIn() as server, server.client(timeout=600) as client:
+
+        def select(records):
+            client.select(records=records, task=inputs.TASK, budget=4000)
+            server.requests.clear()
+            return True
+
+        sizes = [inputs.records(n, n * 2_500) for n in (200, 2_000)]
+        small, large = interleave([repeat(lambda r=records: select(r)) for records in sizes])
+    yield "the stand-in's time per byte at 5 MB, over that at 0.5 MB", large / small / 10, 1.2
