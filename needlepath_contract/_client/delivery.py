@@ -95,7 +95,7 @@ class Delivery:
         asked = (error.retry_after or 0.0) if isinstance(error, errors.StatusError) else 0.0
         if self._breaker and self._permit:  # Other calls may have learned more in the meantime.
             asked = max(asked, self._breaker.seconds_until_retry(self._permit))
-        if asked:
+        if asked > 0:
             pause = asked + _random.uniform(0, _FIRST_PAUSE)
         else:
             pause = _random.uniform(self._backoff / 2, self._backoff)

@@ -2,18 +2,19 @@
 
 import re
 import time
-from typing import Any
 
-from needlepath_contract._standin.candidates import (
+from needlepath_contract._standin.lexical import tokens
+from needlepath_contract._standin.selector import (
     MARKER,
+    Decision,
+    Json,
+    Pick,
+    Selector,
     make_candidates,
     record_id,
     records_from_text,
+    render,
 )
-from needlepath_contract._standin.lexical import tokens
-from needlepath_contract._standin.selector import Decision, Pick, Selector, render
-
-Json = dict[str, Any]
 
 LABELS = ("np-2026-07-r1", "np-2026-07-r2", "np-2026-08-r3", "np-2026-08-r4", "np-2026-10-r6")
 SCREENING_LABELS = ("np-2026-10-r7", "np-2026-10-r8")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from needlepath_contract._standin.engine import Json
+from needlepath_contract._standin.selector import Json
 from needlepath_contract._standin.service import Answer
 
 Fault = Callable[[Answer], None]
@@ -69,12 +69,8 @@ def _is_for_text(answer: Answer) -> bool:
     return answer.is_selection and "text" in answer.request
 
 
-def _is_for_no_records(answer: Answer) -> bool:
-    return answer.is_selection and answer.request.get("records") == []
-
-
-def _is_for_a_trace(answer: Answer) -> bool:
-    return answer.is_selection and bool(answer.request.get("return_trace"))
+def _is_for(field: str, value: Any) -> Callable[[Answer], bool]:
+    return lambda answer: answer.is_selection and answer.request.get(field) == value
 
 
 def _has_status(status: int) -> Callable[[Answer], bool]:
@@ -88,8 +84,8 @@ def _has_role(role: str) -> Callable[[Answer], bool]:
 _BAD_REQUEST = {"error": "bad_request"}
 _replace("body/json-object", _is_for_text, 200, [])
 _replace("http/no-server-error", _is_for_text, 500, {"error": "engine_error"})
-_replace("request/valid-accepted", _is_for_no_records, 400, _BAD_REQUEST)
-_replace("request/options-accepted", _is_for_a_trace, 400, _BAD_REQUEST)
+_replace("request/valid-accepted", _is_for("records", []), 400, _BAD_REQUEST)
+_replace("request/options-accepted", _is_for("return_trace", True), 400, _BAD_REQUEST)
 _replace("auth/status", _has_status(401), 400, _BAD_REQUEST)
 _replace("errors/bad-request", _has_status(400), 422, {"detail": "invalid"})
 _replace("routes/health", _has_role("health"), 200, {"status": "degraded"})
@@ -114,19 +110,19 @@ def _apply(change: Change, outcome: str | None, answer: Answer) -> None:
 
 
 def _set(clause: str, on: str | None = "engaged", **fields: Any) -> None:
-    _breaks(clause, on)(lambda reply, request: fields)
+    """Set each field to a value, or to what a function gives for the reply."""
+
+    @_breaks(clause, on)
+    def change(reply: Json, request: Json) -> Json:
+        return {name: new(reply) if callable(new) else new for name, new in fields.items()}
 
 
 def _set_metrics(clause: str, on: str | None = "engaged", **metrics: Any) -> None:
-    _breaks(clause, on)(
-        lambda reply, request: {"format_metrics": reply["format_metrics"] | metrics}
-    )
+    _set(clause, on, format_metrics=lambda reply: reply["format_metrics"] | metrics)
 
 
 def _set_in_entries(clause: str, **fields: Any) -> None:
-    @_breaks(clause)
-    def change(reply: Json, request: Json) -> Json:
-        return {"selected": [entry | fields for entry in reply["selected"]]}
+    _set(clause, selected=lambda reply: [entry | fields for entry in reply["selected"]])
 
 
 _set("fields/required", on="escalated", outcome=DROP)
@@ -148,6 +144,15 @@ _set("records/autochunk-honoured", records_expanded=DROP)
 _set("records/trace", on=None, selection_trace={"records": []})
 _set("render/from-the-input", rendered_context=_SOMEONE_ELSES_TEXT)
 _set("render/holds-the-selection", rendered_context="See the invoice.")
+_set("echo/absent-id", on=None, request_id=lambda reply: reply["request_id"] or uuid.uuid4().hex)
+_set("tokens/saved", tokens_saved=lambda reply: reply["tokens_saved"] + 1)
+_set("tokens/ratio", reduction_ratio=lambda reply: reply["reduction_ratio"] * 100)
+_set("budget/reported", budget_tokens=lambda reply: reply["budget_tokens"] * 2)
+_set("usage/larger-than-before", usage=lambda reply: {"input_tokens": reply["tokens_after"]})
+_set("records/all-considered", records_available=lambda reply: reply["records_selected"])
+_set("records/selected-count", records_selected=lambda reply: reply["records_selected"] + 1)
+_set("records/detail-off", selected=lambda reply: reply["selected"] or [{"record_id": "invoice"}])
+_set("records/tie-order", selected=lambda reply: reply["selected"][::-1])
 _set_metrics("echo/sanitized-flag", on=None, request_id_sanitized=True)
 _set_metrics("fallback/reason-only-when-aside", engine_fallback_reason="none")
 _set_metrics("metrics/no-client-latency", on=None, client_latency_ms=12.5)
@@ -180,30 +185,15 @@ def normalise_the_id(reply: Json, request: Json) -> Json:
     return {"request_id": unicodedata.normalize("NFC", reply["request_id"])}
 
 
-@_breaks("echo/absent-id", on=None)
-def make_up_an_id(reply: Json, request: Json) -> Json:
-    return {"request_id": reply["request_id"] or uuid.uuid4().hex}
-
-
 @_breaks("outcome/stand-down-saves-nothing", on="stood_down")
 def claim_to_save_everything(reply: Json, request: Json) -> Json:
     return _with_tokens_after(0, reply)
-
-
-@_breaks("tokens/saved")
-def miscount_the_saving(reply: Json, request: Json) -> Json:
-    return {"tokens_saved": reply["tokens_saved"] + 1}
 
 
 @_breaks("tokens/not-grown")
 def grow(reply: Json, request: Json) -> Json:
     # Only the text shape, so that the run still has selections that a client would apply.
     return _with_tokens_after(reply["tokens_before"] + 5, reply) if "text" in request else {}
-
-
-@_breaks("tokens/ratio")
-def give_a_percentage(reply: Json, request: Json) -> Json:
-    return {"reduction_ratio": reply["reduction_ratio"] * 100}
 
 
 @_breaks("budget/respected")
@@ -216,11 +206,6 @@ def go_just_over_the_budget(reply: Json, request: Json) -> Json:
     return _with_tokens_after(reply["budget_tokens"] + 1, reply)
 
 
-@_breaks("budget/reported")
-def double_the_budget(reply: Json, request: Json) -> Json:
-    return {"budget_tokens": reply["budget_tokens"] * 2}
-
-
 @_breaks("budget/no-ladder-when-fixed", on=None)
 def list_the_budget_as_a_rung(reply: Json, request: Json) -> Json:
     return {"attempted_budget_tokens": [reply["budget_tokens"]]}
@@ -229,11 +214,6 @@ def list_the_budget_as_a_rung(reply: Json, request: Json) -> Json:
 @_breaks("budget/ladder-in-order")
 def reverse_the_rungs(reply: Json, request: Json) -> Json:
     return {"attempted_budget_tokens": reply["attempted_budget_tokens"][::-1]}
-
-
-@_breaks("usage/larger-than-before")
-def bill_the_output(reply: Json, request: Json) -> Json:
-    return {"usage": {"input_tokens": reply["tokens_after"]}}
 
 
 @_breaks("usage/published-estimate", on=None)
@@ -246,29 +226,9 @@ def count_one_more_available(reply: Json, request: Json) -> Json:
     return {"records_available": reply["records_available"] + 1}
 
 
-@_breaks("records/all-considered")
-def count_only_the_selected(reply: Json, request: Json) -> Json:
-    return {"records_available": reply["records_selected"]}
-
-
-@_breaks("records/selected-count")
-def count_one_more_selected(reply: Json, request: Json) -> Json:
-    return {"records_selected": reply["records_selected"] + 1}
-
-
-@_breaks("records/detail-off")
-def always_give_detail(reply: Json, request: Json) -> Json:
-    return {"selected": reply["selected"] or [{"record_id": "invoice"}]}
-
-
 @_breaks("records/empty-input", on="stood_down")
 def select_from_nothing(reply: Json, request: Json) -> Json:
     return {"records_selected": 1} if request.get("records") == [] else {}
-
-
-@_breaks("records/tie-order")
-def reverse_the_selection(reply: Json, request: Json) -> Json:
-    return {"selected": reply["selected"][::-1]}
 
 
 @_breaks("records/expanded-only-with-autochunk", on=None)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from needlepath_contract._standin.engine import Json
 from needlepath_contract._standin.faults import DROP, FAULTS, patch
 from needlepath_contract._standin.lexical import tokens
+from needlepath_contract._standin.selector import Json
 from needlepath_contract._standin.service import Answer
 
 # What each outcome that selects nothing renders.

@@ -12,6 +12,7 @@ import orjson
 from needlepath_contract._routes import ROLES, load_bundle
 from needlepath_contract._samples import fill_required
 from needlepath_contract._standin import engine
+from needlepath_contract._standin.selector import Json
 
 MAX_BODY_BYTES = 6 * 1024 * 1024
 NOTICE = "needlepath-contract stand-in, not the vendor's engine"
@@ -146,7 +147,7 @@ class Service:
         return "auth/query" if received.query else "auth/missing-key"
 
 
-def _health() -> engine.Json:
+def _health() -> Json:
     _, select_path = _BUNDLE["routes"]["select"]
     return {
         "status": "ok",
@@ -178,7 +179,7 @@ def _refusal_of(role: str, request: Any) -> _Refusal | None:
     return refusal
 
 
-def _refusal_by_schema(schema_name: str, request: engine.Json) -> _Refusal | None:
+def _refusal_by_schema(schema_name: str, request: Json) -> _Refusal | None:
     for error in _validator(schema_name).iter_errors(request):
         path = [str(step) for step in error.instance_path] or ["the body"]
         clause = _CLAUSE_OF_FIELD.get(path[-1], "request/wrong-type")

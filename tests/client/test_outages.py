@@ -236,7 +236,7 @@ def test_a_long_hold_has_a_trial_each_minute_until_one_is_answered(connect, peer
 
 
 def test_the_breaker_forgets_keys_that_are_no_longer_used(peer, clock, monkeypatch):
-    monkeypatch.setattr(breaker, "MOST_CIRCUITS", 4)
+    monkeypatch.setattr(breaker, "MOST_REMEMBERED", 4)
     everyone = tenants(np.Client(KEY, peer(http(429, retry_after=50)).url, LABEL), 9)
     assert [errors(tenant, 1) for tenant in everyone] == [[np.RateLimitError]] * 9
     assert errors(everyone[-1], 1) + errors(everyone[0], 1) == [
