@@ -8,6 +8,7 @@ answer is replayed from then on.
     trimmer    `Trimmer`, which ties the others together. Start here.
     history    finds the tool results in a list of messages, and puts new text in their place
     question   the task that goes to the service with a result
+    settle     finds each answer in memory or asks for it, and holds to every flag
     answer     sends a result as pieces, and turns the reply into what the model gets
     split      where a text may be cut
     cut        puts the kept parts back in order, and marks the gaps

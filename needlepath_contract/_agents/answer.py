@@ -8,6 +8,7 @@ exception is a flagged result, of which the model gets nothing but the service's
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from needlepath_contract import Outcome, Reason, Record, RequestTooLargeError, Selection
@@ -20,7 +21,7 @@ NOTICE = "[This tool result was withheld because it did not pass security screen
 
 # The shares of the budget in a cut. They leave some unused, since on recorded runs the rest
 # added to the cost and kept hardly any more of what the agent needed.
-_SELECTED_SHARE = 0.3
+_SELECTED_SHARE = 0.25
 _TEXT_SHARE = 0.35
 _IDENTIFIER_SHARE = 0.3
 # With no selection to go by, the start and the end fill most of the ceiling.
@@ -33,9 +34,18 @@ _MAX_PIECES = 200  # The service's cap is not published. The vendor's own tools 
 # planted instruction whole.
 _OVERLAP = 80
 _ENDS_IN_A_WORD = re.compile(r"(?<!\\)[^\W\d],?\s{0,2}\Z")
+# Indentation, and the escapes of JSON inside JSON, would be a fifth of the bill and say nothing.
+_PADDING = re.compile(r'(?<= ) +|(?<!\\)\\++(?=")')
 
 _GAP_IN_SCREENED_TEXT = "[Text was cut here.]"
-_NOT_SCREENED = (Reason.CALL_FAILED, Reason.SELECTION_ERROR)
+_LEFT_WHOLE = (Reason.STOOD_DOWN, Reason.NO_SAVING)
+_FAILED = (
+    Reason.CALL_FAILED,
+    Reason.SELECTION_ERROR,
+    Reason.FOREIGN_TEXT,
+    Reason.UNKNOWN_RECORD,
+    Reason.UNREADABLE,
+)
 
 Select = Callable[[list[Record], int], Selection]
 """Sends records with a budget, for the question at hand."""
@@ -51,7 +61,7 @@ class Answer(NamedTuple):
     flagged: bool = False
     """Whether the service has flagged the original, of which `blocks` then hold nothing."""
     checked: bool = False
-    """Whether the service saw all of the original."""
+    """Whether the service saw all of the original, and selected from it or left it whole."""
     failed: bool = False
     """Whether this stands in for a reply that we did not get, or could not use."""
     version: int = 2
@@ -108,8 +118,8 @@ def ask(blocks: Sequence[str], budget: int, ceiling: int, select: Select) -> Ans
         # The service cannot take it all, but it can screen the part that the model is to get.
         part = screen(answer.blocks, ceiling, select)
         return part if part.flagged else answer._replace(failed=part.failed)
-    failed = selection.reason in _NOT_SCREENED
-    return answer._replace(checked=not failed, failed=failed)
+    reason = selection.reason
+    return answer._replace(checked=reason in _LEFT_WHOLE, failed=reason in _FAILED)
 
 
 def screen(blocks: Sequence[str], ceiling: int, select: Select) -> Answer:
@@ -123,8 +133,8 @@ def screen(blocks: Sequence[str], ceiling: int, select: Select) -> Answer:
     selection = select([_record(number, piece.sent) for number, piece in enumerate(pieces)], room)
     if selection.screened:
         return _screened(blocks, pieces, selection, ceiling, ceiling)
-    failed = selection.reason in _NOT_SCREENED
-    return Answer(checked=not failed, failed=failed)
+    is_checked = selection.applied or selection.reason in _LEFT_WHOLE
+    return Answer(checked=is_checked, failed=selection.reason in _FAILED)
 
 
 def cut_without_service(blocks: Sequence[str], budget: int) -> Answer:
@@ -144,7 +154,7 @@ class _Piece(NamedTuple):
     units: range
     text: str
     sent: str
-    """`text`, after any overlap with the piece before it."""
+    """`text` without padding, after any overlap with the piece before it."""
 
 
 def _record(number: int, text: str) -> Record:
@@ -152,24 +162,28 @@ def _record(number: int, text: str) -> Record:
 
 
 def _pieces(cutter: Cutter, room: int) -> list[_Piece]:
-    """Pieces of which several fit `room`, or larger ones if there would be too many of those."""
-    length = max(4 * room // _PIECES_IN_A_SELECTION, 1)
-    smallest = len(cutter.text) // _MAX_PIECES + 1
-    pieces: list[_Piece] = []
-    first = 0
-    for index, (_, end) in enumerate(cutter.units, start=1):
-        start = cutter.units[first].start
-        if index < len(cutter.units):
-            following = cutter.units[index]
-            is_full = following.end - start > length or following.start > end
-            if not is_full or following.start - start < smallest:
-                continue
-        before = cutter.text[max(start - _OVERLAP, 0) : start]
-        text = cutter.text[start:end]
-        overlap = before if text[0].isalpha() and _ENDS_IN_A_WORD.search(before) else ""
-        pieces.append(_Piece(cutter.block_at(start), range(first, index), text, overlap + text))
-        first = index
-    return pieces
+    """Pieces of which several fit `room`, or longer ones if there would be too many of those."""
+    # Each block starts a piece, unless that alone would make too many.
+    starts = set(cutter.block_starts if len(cutter.block_starts) <= _MAX_PIECES // 2 else [0])
+    shortest = len(cutter.text) // (_MAX_PIECES - len(starts)) + 1
+    longest = 4 * room // _PIECES_IN_A_SELECTION
+
+    firsts = [0]
+    for index, unit in enumerate(cutter.units[1:], start=1):
+        start = cutter.units[firsts[-1]].start
+        if unit.start in starts or (unit.start - start >= shortest and unit.end - start > longest):
+            firsts.append(index)
+    return [_piece(cutter, range(*ends)) for ends in pairwise([*firsts, len(cutter.units)])]
+
+
+def _piece(cutter: Cutter, units: range) -> _Piece:
+    start, end = cutter.units[units[0]].start, cutter.units[units[-1]].end
+    block, text = cutter.block_at(start), cutter.text[start:end]
+    before = cutter.text[max(start - _OVERLAP, cutter.block_starts[block]) : start]
+    is_inside_sentence = text.lstrip()[:1].isalpha() and _ENDS_IN_A_WORD.search(before)
+    return _Piece(
+        block, units, text, _PADDING.sub("", before + text if is_inside_sentence else text)
+    )
 
 
 # A reply that flags nothing
@@ -247,7 +261,9 @@ def _place_excerpts(pieces: list[_Piece], selection: Selection) -> Iterator[tupl
         index = excerpt.index or 0
         if index > following:
             yield pieces[following].block, f"{_GAP_IN_SCREENED_TEXT}\n"
-        yield pieces[index].block, excerpt.text.rstrip("\n") + "\n"
+        piece = pieces[index]
+        text = piece.text if excerpt.text == piece.sent else excerpt.text
+        yield piece.block, text.rstrip("\n") + "\n"
         following = index + 1
     if following < len(pieces):
         yield pieces[following].block, _GAP_IN_SCREENED_TEXT

@@ -5,7 +5,7 @@ with its size, its offset and the identifiers that it held, since those are what
 often needs later:
 
     <returncode>1</returncode>
-    [5210 characters cut at offset=27, mentioning: tests/test_api.py test_refund 0.41]
+    [5210 characters cut at offset=27, mentioning: 0.41 test_refund tests/test_api.py]
     FAILED tests/test_db.py::test_close
 """
 
@@ -24,7 +24,6 @@ EMPTIED = "\u2026"
 block, and dropping one would drop its `cache_control`."""
 
 _MARK_TOKENS = 12
-_MENTIONING = ", mentioning:"
 _SHORTEST_UNIT_LIMIT = 30
 _FEW_SECTIONS = 12
 
@@ -36,6 +35,7 @@ _CANDIDATE = re.compile(
     r"|(?P<word>[^\W\u3040-\u9fff](?:[./@:-]{0,2}[^\W\u3040-\u9fff])*)"
 )
 _CODE_LIKE = re.compile(r"\d|\w[_./@:]+\w|[a-z][A-Z]")
+_SHORTEST_IDENTIFIER = 3
 _LONGEST_IDENTIFIER = 200
 
 
@@ -60,13 +60,13 @@ class Cutter:
         # There is always room for the first unit, the last, and the one that matters most.
         self._unit_limit = max((limit - 2 * _MARK_TOKENS) // 3, _SHORTEST_UNIT_LIMIT)
         lengths = (len(block) + len(BETWEEN_BLOCKS) for block in blocks[:-1])
-        self._block_starts = list(accumulate(lengths, initial=0))
-        for block, start in zip(blocks, self._block_starts, strict=True):
+        self.block_starts = list(accumulate(lengths, initial=0))
+        for block, start in zip(blocks, self.block_starts, strict=True):
             ends = accumulate(map(len, split(block, self._unit_limit)), initial=start)
             self.units += map(Span._make, pairwise(ends))
 
     def block_at(self, offset: int) -> int:
-        return bisect_right(self._block_starts, offset) - 1
+        return bisect_right(self.block_starts, offset) - 1
 
     def unit_text(self, index: int) -> str:
         start, end = self.units[index]
@@ -95,8 +95,9 @@ class Cutter:
     ) -> list[str]:
         """The new text of each block.
 
-        `chosen` are the units to keep, the most important first. The start and the end make the
-        text up to `text_room` tokens. Without `offsets`, the marks say only how much was cut.
+        `chosen` are the units to keep, the most important first. The start, which gets
+        two thirds, and the end make the text up to `text_room` tokens. Without `offsets`, the
+        marks say only how much was cut.
         """
         kept = _Kept(self, used=_MARK_TOKENS + min(2 * len(self._blocks) - 2, self._limit // 2))
         for index in (*chosen[:1], 0, len(self.units) - 1):
@@ -105,11 +106,13 @@ class Cutter:
             kept.add(index, self._limit // 2)
         for index in chosen:
             kept.add(index, self._limit)
-        kept.add_run(range(len(self.units)), (kept.used + text_room) // 2)
+        kept.add_run(range(len(self.units)), kept.used + (text_room - kept.used) * 2 // 3)
         kept.add_run(reversed(range(len(self.units))), text_room)
         kept.add_run(range(len(self.units)), text_room)
 
-        gaps = kept.gaps()
+        kept.close_small_gaps()
+
+        gaps = [Span(self.units[run[0]].start, self.units[run[-1]].end) for run in kept.gaps()]
         shown = " ".join(map(self.unit_text, kept.indexes))
         room = min(identifier_room, self._limit - kept.used)
         mentions = _identifiers([self.text[start:end] for start, end in gaps], shown, room)
@@ -124,7 +127,7 @@ class Cutter:
         """
         members = json_items(self.text, self._unit_limit) if self.text.startswith("{") else []
         if len(self._blocks) > 1:
-            offsets = [start + step for start in self._block_starts[1:] for step in (-1, 0)]
+            offsets = [start + step for start in self.block_starts[1:] for step in (-1, 0)]
         else:
             offsets = list(accumulate(map(len, members[:-2])))
         if max(len(self._blocks), len(members)) <= _FEW_SECTIONS:
@@ -140,7 +143,7 @@ class Cutter:
                 is_on_new_line = not parts or parts[-1].endswith("\n")
                 parts += ["" if is_on_new_line else "\n", marks[span], "\n"]
             else:
-                if not parts and span.start > self._block_starts[number]:
+                if not parts and span.start > self.block_starts[number]:
                     parts.append(f"{EMPTIED}\n")
                 parts.append(self.text[span.start : span.end])
         return ["".join(parts) or EMPTIED for parts in blocks]
@@ -174,17 +177,26 @@ class _Kept:
             if not self.add(index, room):
                 return
 
-    def gaps(self) -> list[Span]:
-        units = self._cutter.units
-        runs = groupby(range(len(units)), key=self.indexes.__contains__)
-        dropped = (list(run) for is_kept, run in runs if not is_kept)
-        return [Span(units[run[0]].start, units[run[-1]].end) for run in dropped]
+    def close_small_gaps(self) -> None:
+        """Keep what takes less room than its mark would."""
+        for run in self.gaps():
+            if len(run) <= _MARK_TOKENS:
+                tokens = size("".join(map(self._cutter.unit_text, run)))
+                if tokens <= _MARK_TOKENS:
+                    self.indexes.update(run)
+
+    def gaps(self) -> list[list[int]]:
+        runs = groupby(range(self._last + 1), key=self.indexes.__contains__)
+        return [list(run) for is_kept, run in runs if not is_kept]
 
 
 def _mark(gap: Span, identifiers: list[str], with_offset: bool) -> str:
     place = f" at offset={gap.start}" if with_offset else ""
-    mentions = " ".join([_MENTIONING, *identifiers]) if identifiers else ""
-    return f"[{gap.end - gap.start} characters cut{place}{mentions}]"
+    return f"[{gap.end - gap.start} characters cut{place}{_mentions(identifiers)}]"
+
+
+def _mentions(identifiers: list[str]) -> str:
+    return ", mentioning: " + " ".join(identifiers) if identifiers else ""
 
 
 def _words_and_pairs(text: str) -> set[object]:
@@ -193,24 +205,34 @@ def _words_and_pairs(text: str) -> set[object]:
 
 
 def _identifiers(gaps: list[str], shown: str, room: int) -> list[list[str]]:
-    """For each gap, the identifiers to list, in `room` tokens for them all."""
-    seen = set(_find_identifiers(shown))
-    listed: list[list[str]] = [[] for _ in gaps]
-    for gap, found in zip(gaps, listed, strict=True):
+    """For each gap, the identifiers to list, in `room` tokens for them all.
+
+    The shortest come first, so that as many fit as can. Each list is then sorted, because in their
+    own order, with some left out, a price would seem to belong to the id before it.
+    """
+    already_shown = set(_find_identifiers(shown))
+    gap_of: dict[str, int] = {}
+    for number, gap in enumerate(gaps):
         for identifier in _find_identifiers(gap):
-            if identifier in seen:
-                continue
-            seen.add(identifier)
-            room -= size(f" {identifier}") + (0 if found else size(_MENTIONING))
-            if room < 0:
-                return listed
-            found.append(identifier)
-    return listed
+            if identifier not in already_shown:
+                gap_of.setdefault(identifier, number)
+    shortest_first = sorted(gap_of, key=len)[: max(room, 0)]
+
+    def listed(count: int) -> list[list[str]]:
+        lists: list[list[str]] = [[] for _ in gaps]
+        for identifier in sorted(shortest_first[:count]):
+            lists[gap_of[identifier]].append(identifier)
+        return lists
+
+    def tokens(count: int) -> int:
+        return size("".join(map(_mentions, listed(count))))
+
+    return listed(bisect_right(range(1, len(shortest_first) + 1), room, key=tokens))
 
 
 def _find_identifiers(text: str) -> Iterator[str]:
     """The ids, paths, URLs, numbers and names in `text`."""
     for match in _CANDIDATE.finditer(text):
         is_identifier = _CODE_LIKE.search(match[0]) if match["word"] else match.lastgroup
-        if is_identifier and 3 <= len(match[0]) <= _LONGEST_IDENTIFIER:
+        if is_identifier and _SHORTEST_IDENTIFIER <= len(match[0]) <= _LONGEST_IDENTIFIER:
             yield match[0]

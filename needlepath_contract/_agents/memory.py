@@ -20,8 +20,10 @@ from cachetools import LRUCache
 
 from needlepath_contract._agents.answer import Answer
 from needlepath_contract._agents.shared import Cache, SharedCache
+from needlepath_contract._agents.split import fits
 
-MAX_BYTES = 32 * 1024 * 1024
+MAX_BYTES = 30 * 1024 * 1024
+_MAX_SIZES = 5000  # These take the rest of 32 MB.
 _ENTRY_OVERHEAD = 700  # The key, the `Answer` and the bookkeeping of an entry.
 
 # In Redis, a flag outlives any answer that was given before it.
@@ -48,6 +50,7 @@ class Memory:
     def __init__(self, service: str, cache: Cache | None) -> None:
         self._arguments = (service, cache)
         self._answers: LRUCache[str, Answer] = LRUCache(MAX_BYTES, getsizeof=_bytes_of)
+        self._fits: LRUCache[tuple[str, int], bool] = LRUCache(_MAX_SIZES)
         self._flags = _flags.setdefault(service, set())
         self._unshared_flags: set[str] = set()
         self._shared = None if cache is None else SharedCache(cache)
@@ -62,29 +65,24 @@ class Memory:
 
     # Flags
 
-    def flagged_among(self, digests: Collection[str]) -> set[str]:
-        """Those that are flagged, here or in the shared cache. Each learns what it lacks."""
-        entries = self.read_shared([_FLAG_PREFIX + digest for digest in digests])
-        for key, entry in entries.items():
+    def is_flagged(self, digest: str) -> bool:
+        return digest in self._flags
+
+    def flag(self, digest: str) -> None:
+        if self._shared and digest not in self._flags:
+            self._unshared_flags.add(digest)
+        self._flags.add(digest)
+        self._share_flags()
+
+    def exchange_flags(self, digests: Collection[str]) -> None:
+        """Learn which of these the shared cache has flagged, and tell it of those that it lacks."""
+        for key, entry in self.read_shared([_FLAG_PREFIX + each for each in digests]).items():
             digest = key.removeprefix(_FLAG_PREFIX)
             if entry is not None:
                 self._flags.add(digest)
             elif digest in self._flags:
                 self._unshared_flags.add(digest)
         self._share_flags()
-        return {digest for digest in digests if digest in self._flags}
-
-    def is_flagged_locally(self, digest: str) -> bool:
-        return digest in self._flags
-
-    def flag_locally(self, digest: str) -> None:
-        self._flags.add(digest)
-
-    def flag(self, digest: str) -> None:
-        self._flags.add(digest)
-        if self._shared:
-            self._unshared_flags.add(digest)
-            self._share_flags()
 
     def _share_flags(self) -> None:
         """A flag that cannot be written now is tried again on the next call."""
@@ -92,6 +90,18 @@ class Memory:
             if not (self._shared and self._shared.put(_FLAG_PREFIX + digest, "1", _FLAG_SECONDS)):
                 return
             self._unshared_flags.discard(digest)
+
+    # Sizes
+
+    def fits(self, text: str, digest: str, limit: int) -> bool:
+        """Whether `text` has at most `limit` tokens. Counting is too slow to do on every call."""
+        with _lock:
+            known = self._fits.get((digest, limit))
+        if known is None:
+            known = fits(text, limit)
+            with _lock:
+                self._fits[digest, limit] = known
+        return known
 
     # Answers
 

@@ -22,7 +22,7 @@ UNAVAILABLE = "[Nothing was recalled: the result could not be searched. Try an o
 FLAGGED = "[Nothing was recalled: the result was flagged by security screening.]"
 NO_PAGES = "[Nothing was recalled: the result was flagged, so it can only be asked a question.]"
 SCREENED = "[Screened: flagged parts of this result are left out.]"
-"""Ends what is recalled from a flagged result, to tell it from what was recalled before the flag."""
+"""Ends a recall from a flagged result, to tell it from one that was made before the flag."""
 
 _NOTICES = (NO_QUESTION, UNKNOWN_CALL, PAST_THE_END, UNAVAILABLE, FLAGGED, NO_PAGES)
 _MORE_TOKENS = 12
@@ -86,8 +86,10 @@ def named_by(call_id: object, results: list[ToolResult], budget: int) -> list[To
     return list(dict.fromkeys(exact + others))
 
 
-def could_quote(recalled: ToolResult, flagged: Iterable[ToolResult]) -> bool:
-    """Whether a recall's result may hold the original of a result that is now flagged."""
+def may_quote(recalled: ToolResult, flagged: list[ToolResult]) -> bool:
+    """Whether this is a recall's result, and may hold the original of one that is now flagged."""
+    if not flagged or not is_recall(recalled):
+        return False
     try:
         call_id = json.loads(recalled.question.arguments)["call_id"]
     except (ValueError, KeyError, TypeError, RecursionError):

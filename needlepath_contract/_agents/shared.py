@@ -50,7 +50,10 @@ class SharedCache:
         if hasattr(self._store, "__aenter__"):
             raise ConfigurationError("cache must be a sync client, or a redis:// URL")
         self._has_warned = False
-        self._start_afresh()
+        self._answered_at = 0.0
+        self._process = os.getpid()
+        self._mapping_lock = threading.Lock()
+        self._stalled: futures.Future[Any] | None = None
 
     def get(self, keys: Sequence[str]) -> dict[str, object] | None:
         """The entry under each key, or None if the cache did not answer."""
@@ -64,9 +67,8 @@ class SharedCache:
                 self._store.set(key, entry, ex=seconds, nx=True)
             else:
                 # diskcache has `add`, which writes only if the key is free, in one step.
-                self._use_mapping(
-                    getattr(self._store, "add", None) or self._store.setdefault, key, entry
-                )
+                add = getattr(self._store, "add", None) or self._store.setdefault
+                self._use_mapping(add, key, entry)
             return self._get([key])[0]
 
         return self._run(add_and_read)
@@ -96,7 +98,8 @@ class SharedCache:
 
     def _run(self, operation: Callable[[], Result]) -> Result | None:
         if self._process != os.getpid():
-            self._start_afresh()
+            # A forked child has none of the threads that held the lock or were stalled.
+            self._process, self._mapping_lock, self._stalled = os.getpid(), threading.Lock(), None
         stalled = self._stalled
         if stalled and not stalled.done():
             return None
@@ -115,13 +118,6 @@ class SharedCache:
             return None
         self._stalled = None
         return future.result()
-
-    def _start_afresh(self) -> None:
-        """A forked child has none of the threads that held the lock or were stalled."""
-        self._mapping_lock = threading.Lock()
-        self._stalled: futures.Future[Any] | None = None
-        self._answered_at = 0.0
-        self._process = os.getpid()
 
     def _warn(self, problem: str) -> None:
         if not self._has_warned:

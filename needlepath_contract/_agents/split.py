@@ -22,9 +22,8 @@ _AFTER_KEY = re.compile(r"\s*:\s*")
 _AFTER_ITEM = re.compile(r"(\s*,)?[ \r]*\n?")
 _read_json = json.JSONDecoder(strict=False).raw_decode
 
-_LINE_END = re.compile(r"\n(?=[ \t]*\S)")  # Blank lines stay with the line above.
 _BREAKS = (
-    _LINE_END,
+    re.compile(r"\n(?=[^\S\n]*\S)"),  # Blank lines stay with the line above.
     re.compile(r"\\n"),  # A line break inside a JSON string.
     re.compile(r"[}\]], ?"),  # The end of an item in data that is not quite JSON.
     re.compile(r"[.!?] +|[\u3002\uff01\uff1f]"),
@@ -39,8 +38,7 @@ def fits(text: str, limit: int) -> bool:
 
 def split(text: str, limit: int, depth: int = 0) -> Iterator[str]:
     """The units of `text`, each of at most `limit` tokens."""
-    is_one_line = not _LINE_END.search(text)
-    if is_one_line and fits(text, limit):
+    if (_is_one_line(text) or _JSON_START.match(text)) and fits(text, limit):
         yield text
     elif depth < _MAX_JSON_DEPTH and (parts := json_items(text, limit)):
         before, *items, after = parts
@@ -75,10 +73,14 @@ def json_items(text: str, limit: int) -> list[str]:
         ends.append(end)
 
     value = text[opening.start() : ends[-1]]
-    is_on_one_of_many_lines = "\n" not in value and _LINE_END.search(text)
+    is_on_one_of_many_lines = _is_one_line(value) and not _is_one_line(text)
     if is_on_one_of_many_lines or len(ends) < 2 or fits(value, limit):
         return []
     return [text[start:end] for start, end in pairwise([0, *ends, len(text)])]
+
+
+def _is_one_line(text: str) -> bool:
+    return "\n" not in text.strip()
 
 
 def _end_of_item(text: str, start: int) -> tuple[int, bool]:
@@ -98,9 +100,9 @@ def _skip(optional: re.Pattern[str], text: str, start: int) -> re.Match[str]:
 
 def _split_at_breaks(text: str) -> list[str]:
     """`text` in parts, at the strongest kind of break that it has, or nothing if it has none."""
-    first_word = len(text) - len(text.lstrip())
+    first, last = len(text) - len(text.lstrip()), len(text.rstrip())
     for pattern in _BREAKS:
-        ends = [match.end() for match in pattern.finditer(text, first_word, len(text) - 1)]
+        ends = [match.end() for match in pattern.finditer(text, first) if match.end() < last]
         if ends:
             return [text[start:end] for start, end in pairwise([0, *ends, len(text)])]
     return []

@@ -25,7 +25,7 @@ def read_answer(entry: object, result: ToolResult) -> Answer | None:
             return None if flagged else Answer(version=1)
         case {"text": str(text), "cut": bool(is_cut), "screened": bool(flagged)}:
             blocks = (text, *["..."] * (len(result.blocks) - 1))
-            return Answer(blocks, footer_room=int(is_cut), flagged=flagged, version=1)
+            return Answer(blocks, footer_room=int(is_cut), flagged=flagged, checked=True, version=1)
     return None
 
 
