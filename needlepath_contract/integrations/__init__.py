@@ -1,5 +1,11 @@
 """Adapters for agent frameworks, one module each. Each needs the extra of the same name.
 
-An adapter only converts: it shows the framework's messages to a `Trimmer` as dicts, and puts the
-new texts into copies of them. The copies go to the model, and the stored history is not touched.
+An agent adapter does up to three things with a `Trimmer`:
+
+- It *trims* the messages of each model call. Only the model gets those copies.
+- It *screens* the stored history, which summarisers and subagents read. A flagged result is
+  replaced there, and its original moves to the message's metadata. Other results stay whole.
+- It gives the model the *recall* tool, which reads the stored history.
+
+Screening and trimming ask the service the same question, so a result is billed once.
 """

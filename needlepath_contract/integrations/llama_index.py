@@ -5,8 +5,8 @@ from typing import Any
 
 from needlepath_contract import AsyncClient, Client
 from needlepath_contract._agents import bridge
+from needlepath_contract._agents.adapter import needs_extra
 from needlepath_contract._agents.documents import Kept, aselect_texts, select_texts
-from needlepath_contract._agents.extras import needs_extra
 
 with needs_extra("llama-index"):
     from llama_index.core.bridge.pydantic import Field

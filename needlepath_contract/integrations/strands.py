@@ -1,85 +1,260 @@
 """Strands Agents: a plugin."""
 
-import json
+import hashlib
+from collections.abc import Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from needlepath_contract import Trimmer
-from needlepath_contract._agents import recall
-from needlepath_contract._agents.extras import needs_extra
+from needlepath_contract import NeedlepathError, Trimmer
+from needlepath_contract._agents import adapter
+from needlepath_contract._agents.adapter import ORIGINAL_FIELD, View
 
-with needs_extra("strands"):
+with adapter.needs_extra("strands"):
     from strands import Agent, ToolContext, tool
+    from strands.hooks import AfterToolCallEvent, BeforeModelCallEvent, HookOrder, MessageAddedEvent
     from strands.middleware import InvokeModelContext, InvokeModelStage
     from strands.plugins import Plugin
-    from strands.types.content import Messages
+
+# Before session managers, archives and summarisers read the history.
+_FIRST = HookOrder.SDK_FIRST - 1
+# After the user's own hooks, which may redact a result, and before `ContextOffloader`, at 70.
+_BEFORE_OFFLOADER = 60
+_REPLACEMENTS = "needlepath_replacements"
+
+_Blocks = dict[int, Any]
+"""Tool results of the view, by their indexes in one message."""
 
 
 class NeedlepathPlugin(Plugin):
-    """Trims the tool results that the model is sent, and gives the model the recall tool."""
+    """Trims what the model is sent, screens the stored history, and adds the recall tool."""
 
     name = "needlepath"
 
     def __init__(self, trimmer: Trimmer) -> None:
-        self.trimmer = trimmer
         super().__init__()
-        if trimmer.client.shadow:
-            self.tools.clear()
+        self.trimmer = trimmer
+        # With `on_error="raise"`, a failed call waits here until the session has the tool's result.
+        self._errors: WeakKeyDictionary[Agent, NeedlepathError] = WeakKeyDictionary()
+        if not trimmer.client.shadow:
+            function = trimmer.recall_tool["function"]
+            as_tool = tool(
+                name=function["name"],
+                description=function["description"],
+                inputSchema={"json": function["parameters"]},
+                context=True,
+            )
+            self.tools.append(as_tool(self._recall))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.trimmer,)
 
     def init_agent(self, agent: Agent) -> None:
+        agent.add_hook(self._screen_result, AfterToolCallEvent, order=_BEFORE_OFFLOADER)
+        agent.add_hook(self._screen_message, MessageAddedEvent, order=_FIRST)
+        # At the default order, a plugin comes after the session manager and before the archive.
+        agent.add_hook(self._raise_error, MessageAddedEvent)
+        agent.add_hook(self._screen_history, BeforeModelCallEvent, order=_FIRST)
         agent.add_middleware(InvokeModelStage.Input, self._trim)
 
-    @tool(name=recall.NAME, description=recall.DESCRIPTION, context=True)
-    async def _recall(self, call_id: str, question: str, tool_context: ToolContext) -> str:
-        history = _as_dicts(tool_context.agent.messages)
-        return await self.trimmer.arecall(history, call_id, question)
+    async def _screen_result(self, event: AfterToolCallEvent) -> None:
+        """Screen a result as its tool returns, before an offloader copies it to its storage."""
+        agent, call_id = event.agent, event.tool_use["toolUseId"]
+        if not agent.messages or call_id not in _calls(agent.messages[-1]):
+            return  # A program called the tool, and gets its result as it is.
+        _take_original(agent, call_id)  # That of an earlier try, if the tool was retried.
+        message: Any = {"role": "user", "content": [{"toolResult": event.result}]}
+        screened = await self._screen_new(agent, [*agent.messages, message])
+        if screened:
+            # The result has no message yet. The state outlives an interrupt, as the result does.
+            agent.state.set(_original_key(call_id), _text_blocks(event.result))
+            event.result = _changed_content(message, screened)[0]["toolResult"]
+
+    async def _screen_message(self, event: MessageAddedEvent) -> None:
+        """Screen the results in a new message, which need not come from `_screen_result`."""
+        results = [
+            block["toolResult"] for block in event.message["content"] if "toolResult" in block
+        ]
+        for result in results:
+            if original := _take_original(event.agent, result["toolUseId"]):
+                _keep_original(event.message, result["toolUseId"], original)
+        if results and (screened := await self._screen_new(event.agent, event.agent.messages)):
+            _replace_flagged(event.message, screened)
+
+    async def _screen_new(self, agent: Any, messages: list[Any]) -> _Blocks:
+        """The results that screening changed in the last of `messages`."""
+        if agent not in self._errors:
+            view = _view(agent, messages)
+            try:
+                return _changes(view, await self.trimmer.ascreen(view))[-1]
+            except NeedlepathError as error:
+                self._errors[agent] = error
+        return {}
+
+    def _raise_error(self, event: MessageAddedEvent) -> None:
+        if error := self._errors.pop(event.agent, None):
+            raise error
+
+    async def _screen_history(self, event: BeforeModelCallEvent) -> None:
+        """Replace the results that were passed in, or were flagged after they were stored.
+
+        A file or S3 session never rewrites a message, so it would restore the original. It does
+        save the agent's state, so each replacement is noted there and is made again.
+        """
+        agent = event.agent
+        noted = agent.state.get(_REPLACEMENTS) or {}
+        for message in agent.messages if noted else []:
+            keys = enumerate(map(_digest, message["content"]))
+            _replace_flagged(message, {index: noted[key] for index, key in keys if key in noted})
+
+        view = _view(agent, agent.messages)
+        changes = _changes(view, await self.trimmer.ascreen(view))
+        for message, screened in zip(agent.messages, changes, strict=True):
+            if screened:
+                noted |= {_digest(message["content"][at]): new for at, new in screened.items()}
+                agent.state.set(_REPLACEMENTS, noted)
+                _replace_flagged(message, screened)
 
     async def _trim(self, context: InvokeModelContext) -> InvokeModelContext:
-        originals = _as_dicts(context.messages)
-        trimmed = await self.trimmer.atrim(originals)
-        messages = [
-            message if after is before else _with_trimmed(message, before, after)
-            for message, before, after in zip(context.messages, originals, trimmed, strict=True)
+        view = _view(context.agent, context.messages)
+        can_recall = adapter.has_recall_tool(context.tool_specs)
+        changes = _changes(view, await self.trimmer.atrim(view, offer_recall=can_recall))
+        messages: list[Any] = [
+            {**message, "content": _changed_content(message, trimmed)}
+            for message, trimmed in zip(context.messages, changes, strict=True)
         ]
         return context.replace(messages=messages)
 
-
-def _as_dicts(messages: Messages) -> list[dict[str, Any]]:
-    """The messages in the Anthropic format, block for block."""
-    return [
-        {"role": message["role"], "content": [_as_block(block) for block in message["content"]]}
-        for message in messages
-    ]
+    async def _recall(self, tool_context: ToolContext) -> str:
+        view = _view(tool_context.agent, tool_context.agent.messages)
+        keywords = adapter.recall_keywords(tool_context.tool_use["input"])
+        return await self.trimmer.arecall(view, **keywords)
 
 
-def _as_block(block: Any) -> dict[str, Any]:
+# From Strands to the view
+
+
+def _view(agent: Any, messages: list[Any]) -> View:
+    """The system prompt, and then the messages in the Anthropic format, block for block."""
+    calls: dict[str, Any] = {}
+    view = [{"role": "system", "content": agent.system_prompt}]
+    for message in messages:
+        calls |= _calls(message)
+        blocks = [_as_block(block, message, calls) for block in message["content"]]
+        view.append({"role": message["role"], "content": blocks})
+    return view
+
+
+def _calls(message: Any) -> dict[str, Any]:
+    calls = [block["toolUse"] for block in message["content"] if "toolUse" in block]
+    return {call["toolUseId"]: call for call in calls}
+
+
+def _as_block(block: Any, message: Any, calls: dict[str, Any]) -> dict[str, Any]:
     if "text" in block:
-        return {"type": "text", "text": block["text"]}
-    if "json" in block:
-        return {"type": "text", "text": json.dumps(block["json"], ensure_ascii=False, default=str)}
+        return adapter.text_block(block["text"])
     if "guardContent" in block:
-        return _as_block(block["guardContent"].get("text", {}))
+        return _as_block(block["guardContent"].get("text", {}), message, calls)
     if "toolUse" in block:
         call = block["toolUse"]
         return {**call, "type": "tool_use", "id": call["toolUseId"]}
     if "toolResult" in block:
         result = block["toolResult"]
-        content = [_as_block(item) for item in result["content"]]
-        return {"type": "tool_result", "tool_use_id": result["toolUseId"], "content": content}
+        call_id = result["toolUseId"]
+        original = message.get("metadata", {}).get("custom", {}).get(_original_key(call_id))
+        keep_whole = _loads_instructions(calls.get(call_id, {})) or _is_preview(result)
+        fields = adapter.result_fields(_text_blocks(result), original, keep_whole=keep_whole)
+        return {"type": "tool_result", "tool_use_id": call_id, **fields}
     return {"type": "other"}
 
 
-def _with_trimmed(holder: Any, before: dict[str, Any], after: dict[str, Any]) -> Any:
-    """A copy of a message or a tool result, with the texts that differ in `after`."""
-    content = []
-    for block, old, new in zip(holder["content"], before["content"], after["content"], strict=True):
-        if new is old:
-            content.append(block)
-        elif "toolResult" in block:
-            content.append({**block, "toolResult": _with_trimmed(block["toolResult"], old, new)})
-        else:
-            others = {key: value for key, value in block.items() if key != "json"}
-            content.append({**others, "text": new["text"]})
-    return {**holder, "content": content}
+def _loads_instructions(call: Any) -> bool:
+    """Whether Strands answers this call with a skill, or with the schemas of an MCP server."""
+    match call:
+        case {"name": "skills"} | {"name": "mcp_router", "input": {"command": "list_tools"}}:
+            return True
+    return False
+
+
+def _is_preview(result: Any) -> bool:
+    """Whether Strands has cut this result itself. A second cut could lose its reference."""
+    match result["content"]:
+        case [{"offloaded": _}, *_]:
+            return True
+        case [{"text": str(text)}, *_] if text.startswith("[Offloaded: "):
+            # A reference holds the call's id, which a page that imitates a preview cannot know.
+            return result["toolUseId"] in text
+    return False
+
+
+def _text_blocks(holder: Any) -> list[dict[str, Any]]:
+    """A block for each item of a result or a search result that the model reads as text."""
+    blocks = []
+    for item in holder["content"]:
+        if "searchResult" in item:
+            blocks += _text_blocks(item["searchResult"])
+        elif "text" in item or "json" in item:
+            blocks.append(adapter.text_block(_text(item)))
+    return blocks
+
+
+def _text(item: Any) -> str:
+    return str(item["text"]) if "text" in item else adapter.json_text(item["json"])
+
+
+# From the view back to Strands
+
+
+def _changes(view: View, trimmed: View) -> list[_Blocks]:
+    """The results that the trimmer changed in each message."""
+    pairs = zip(view[1:], trimmed[1:], strict=True)
+    return [adapter.changes(before["content"], after["content"]) for before, after in pairs]
+
+
+def _changed_content(message: Any, changed: _Blocks) -> list[Any]:
+    """A copy of a message's blocks, with the texts of the view's `changed` results."""
+    content = list(message["content"])
+    for index, block in changed.items():
+        result, texts = content[index]["toolResult"], (item["text"] for item in block["content"])
+        content[index] = {**content[index], "toolResult": _with_texts(result, texts)}
+    return content
+
+
+def _with_texts(holder: Any, texts: Iterator[str]) -> Any:
+    """A copy of a result or a search result. It takes one of `texts` for each of `_text_blocks`."""
+    items = []
+    for item in holder["content"]:
+        if "searchResult" in item:
+            item = {**item, "searchResult": _with_texts(item["searchResult"], texts)}
+        elif ("text" in item or "json" in item) and (text := next(texts)) != _text(item):
+            item = {key: value for key, value in item.items() if key != "json"} | {"text": text}
+        items.append(item)
+    return {**holder, "content": items}
+
+
+def _replace_flagged(message: Any, screened: _Blocks) -> None:
+    for index in screened:
+        result = message["content"][index]["toolResult"]
+        _keep_original(message, result["toolUseId"], _text_blocks(result))
+    message["content"] = _changed_content(message, screened)
+
+
+def _keep_original(message: Any, call_id: str, original: Any) -> None:
+    """Strands gives a model only the role and the content of a message, never its metadata."""
+    custom = message.setdefault("metadata", {}).setdefault("custom", {})
+    custom.setdefault(_original_key(call_id), original)
+
+
+def _take_original(agent: Any, call_id: str) -> Any:
+    original = agent.state.get(_original_key(call_id))
+    if original is not None:
+        agent.state.delete(_original_key(call_id))
+    return original
+
+
+def _original_key(call_id: str) -> str:
+    """One key for each result, since Strands merges the keys of messages that it joins."""
+    return f"{ORIGINAL_FIELD}:{call_id}"
+
+
+def _digest(block: object) -> str:
+    return hashlib.sha256(ascii(block).encode()).hexdigest()

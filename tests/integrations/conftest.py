@@ -10,10 +10,13 @@ def client(request, needlepath_standin):
 
 
 @pytest.fixture
-def trimmer(client):
-    return Trimmer(client, budget=100)
+def new_trimmer(needlepath_standin):
+    """Each trimmer is a worker that knows nothing of the others."""
+    return lambda shadow=False, **options: Trimmer(
+        Client(max_retries=0, shadow=shadow), **{"budget": 300} | options
+    )
 
 
 @pytest.fixture
-def shadow_trimmer(needlepath_standin):
-    return Trimmer(Client(shadow=True), budget=100)
+def trimmer(new_trimmer):
+    return new_trimmer()

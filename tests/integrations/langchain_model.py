@@ -4,7 +4,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from tests.integrations.scripts import Call
+from tests.integrations.scripts import calls_in
 
 
 class ScriptedModel(BaseChatModel):
@@ -23,9 +23,6 @@ class ScriptedModel(BaseChatModel):
     def _generate(self, messages, stop=None, run_manager=None, **options):
         step = self.steps[len(self.prompts)]
         self.prompts.append(messages)
-        if isinstance(step, Call):
-            call = {"id": step.id, "name": step.name, "args": step.arguments}
-            message = AIMessage("", tool_calls=[call])
-        else:
-            message = AIMessage(step)
+        calls = [{"id": id_, "name": name, "args": args} for id_, name, args in calls_in(step)]
+        message = AIMessage("" if calls else step, tool_calls=calls)
         return ChatResult(generations=[ChatGeneration(message=message)])

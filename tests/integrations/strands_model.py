@@ -5,7 +5,7 @@ import json
 
 from strands.models import Model
 
-from tests.integrations.scripts import Call
+from tests.integrations.scripts import calls_in
 
 
 class ScriptedModel(Model):
@@ -25,13 +25,16 @@ class ScriptedModel(Model):
         step = self.steps[len(self.prompts)]
         self.prompts.append(copy.deepcopy(messages))
         self.tools = tool_specs or []
-        if isinstance(step, Call):
-            start = {"toolUse": {"toolUseId": step.id, "name": step.name}}
-            delta, reason = {"toolUse": {"input": json.dumps(step.arguments)}}, "tool_use"
-        else:
-            start, delta, reason = {}, {"text": step}, "end_turn"
+        blocks = [
+            (
+                {"toolUse": {"toolUseId": call.id, "name": call.name}},
+                {"toolUse": {"input": json.dumps(call.arguments)}},
+            )
+            for call in calls_in(step)
+        ]
         yield {"messageStart": {"role": "assistant"}}
-        yield {"contentBlockStart": {"start": start}}
-        yield {"contentBlockDelta": {"delta": delta}}
-        yield {"contentBlockStop": {}}
-        yield {"messageStop": {"stopReason": reason}}
+        for start, delta in blocks or [({}, {"text": step})]:
+            yield {"contentBlockStart": {"start": start}}
+            yield {"contentBlockDelta": {"delta": delta}}
+            yield {"contentBlockStop": {}}
+        yield {"messageStop": {"stopReason": "tool_use" if blocks else "end_turn"}}

@@ -1,137 +1,105 @@
-import asyncio
-import copy
-import json
+from dataclasses import replace
 
 import pytest
-from pydantic_ai import Agent, BinaryContent, ModelRetry, ToolReturn
-from pydantic_ai.capabilities import ProcessHistory
-from pydantic_ai.messages import (
-    ModelMessagesTypeAdapter,
-    ModelResponse,
-    TextPart,
-    ToolCallPart,
-    ToolReturnPart,
+from pydantic import BaseModel
+from pydantic_ai import BinaryContent, ModelRetry, Tool, ToolOutput, ToolReturn
+from pydantic_ai.capabilities import Hooks, ProcessHistory
+
+from tests.histories import FACT, LATER_QUESTION, PAGE, QUESTION
+from tests.integrations.chats import PydanticChat as Chat
+from tests.integrations.scripts import FETCH, FETCH_CLEAN, ORIGINAL, RECALL, Call
+
+FINISH = Call("end", "finish", {"response": 418})
+STRUCTURED = {"output_type": ToolOutput(int, name="finish")}
+
+
+class Ledger(BaseModel):
+    lines: list[str]
+
+
+def returning(value):
+    def fetch(name: str):
+        if isinstance(value, Exception):
+            raise value
+        return value
+
+    return [fetch]
+
+
+@pytest.mark.parametrize("order", ["before", "after"])
+def test_a_history_processor_reads_no_flagged_result(trimmer, order):
+    seen = []
+    processor = ProcessHistory(lambda messages: seen.append(messages) or messages)
+    chat = Chat(trimmer, [[FETCH, FETCH_CLEAN], "Done."], **{order: [processor]}).say()
+    assert chat.outputs(seen[-1]) == chat.stored == [chat.prompts[-1][0], PAGE]
+    assert "Mallory" not in chat.stored[0]
+
+
+def test_a_result_of_the_last_step_is_screened(trimmer):
+    chat = Chat(trimmer, [[FETCH, FINISH]], end_strategy="exhaustive", **STRUCTURED).say()
+    assert FACT in str(chat.stored) and "Mallory" not in str(chat.stored)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        Ledger(lines=ORIGINAL.splitlines()),
+        [{"type": "line", "value": line} for line in ORIGINAL.splitlines()],
+        ModelRetry(ORIGINAL),
+    ],
+    ids=["model", "rows", "retry"],
 )
-from pydantic_ai.models.function import DeltaToolCall, FunctionModel
+def test_each_kind_of_result_is_screened(new_trimmer, value):
+    first = Chat(new_trimmer(), [FETCH, "Done."], tools=returning(value)).say()
+    assert first.prompts[-1] == first.stored
+    assert FACT in first.stored[0] and "Mallory" not in first.stored[0]
+    second = Chat(new_trimmer(), [RECALL, "Done."], first.save()).say(LATER_QUESTION)
+    assert "leave at nine" in second.prompts[-1][1]
 
-from needlepath_contract.integrations.pydantic_ai import NeedlepathCapability
-from tests.histories import FACT, LATER_QUESTION, QUESTION
-from tests.integrations.scripts import (
-    FETCH,
-    FETCH_AND_RECALL,
-    ORIGINAL,
-    Call,
-    check_outputs,
-    fetch,
+
+@pytest.mark.parametrize(
+    ("metadata", "kept"), [({"page": 1}, {"page": 1}), ([1], {"metadata": [1]}), (None, {})]
 )
-
-
-class Script:
-    """An offline model that takes these steps."""
-
-    def __init__(self, *steps):
-        self.steps, self.outputs, self.tools = iter(steps), [], []
-
-    def agent(self, trimmer, *others, tool=fetch, **options):
-        model = FunctionModel(self.respond, stream_function=self.stream)
-        capability = copy.deepcopy(NeedlepathCapability(trimmer))
-        return Agent(model, tools=[tool], capabilities=[capability, *others], **options)
-
-    def next_step(self, messages, info):
-        self.outputs.append(outputs(messages))
-        self.tools = info.function_tools
-        return next(self.steps)
-
-    def respond(self, messages, info):
-        step = self.next_step(messages, info)
-        if isinstance(step, Call):
-            return ModelResponse([ToolCallPart(step.name, step.arguments, step.id)])
-        return ModelResponse([TextPart(step)])
-
-    async def stream(self, messages, info):
-        step = self.next_step(messages, info)
-        if isinstance(step, Call):
-            step = {0: DeltaToolCall(step.name, json.dumps(step.arguments), tool_call_id=step.id)}
-        yield step
-
-
-def outputs(messages):
-    parts = [part for message in messages for part in message.parts]
-    return [part.content for part in parts if isinstance(part, ToolReturnPart)]
-
-
-async def stream(agent):
-    async with agent.run_stream(QUESTION) as result:
-        await result.get_output()
-        return result
-
-
-RUNS = {
-    "sync": lambda agent: agent.run_sync(QUESTION),
-    "async": lambda agent: asyncio.run(agent.run(QUESTION)),
-    "streamed": lambda agent: asyncio.run(stream(agent)),
-}
-
-
-@pytest.mark.parametrize("run", RUNS)
-def test_the_agent_loop(trimmer, needlepath_standin, run):
-    script = Script(*FETCH_AND_RECALL)
-    result = RUNS[run](script.agent(trimmer))
-    check_outputs(script.outputs, needlepath_standin)
-    assert outputs(result.all_messages())[0] == ORIGINAL
-
-
-def test_a_history_processor_stores_the_originals(trimmer, needlepath_standin):
-    script = Script(*FETCH_AND_RECALL)
-    result = script.agent(trimmer, ProcessHistory(lambda messages: messages)).run_sync(QUESTION)
-    check_outputs(script.outputs, needlepath_standin)
-    assert outputs(result.all_messages())[0] == ORIGINAL
-
-
-def test_shadow_mode_changes_neither_messages_nor_tools(shadow_trimmer, needlepath_standin):
-    script = Script(FETCH, "Done.")
-    script.agent(shadow_trimmer).run_sync(QUESTION)
-    assert script.outputs[-1] == [ORIGINAL]
-    assert len(script.tools) == len(needlepath_standin.requests) == 1
-
-
-def test_data_is_trimmed_and_files_are_kept(trimmer):
+def test_files_and_metadata_are_kept(trimmer, metadata, kept):
     image = BinaryContent(b"hi", media_type="image/png")
-
-    def fetch(name: str):
-        return [{"lines": ORIGINAL.splitlines()}, image]
-
-    script = Script(FETCH, "Done.")
-    script.agent(trimmer, tool=fetch).run_sync(QUESTION)
-    ((text, kept),) = script.outputs[-1]
-    assert FACT in text and "Mallory" not in text and kept.data == image.data
+    tools = returning(ToolReturn([ORIGINAL, image], metadata=metadata))
+    chat = Chat(trimmer, [FETCH, "Done."], tools=tools).say()
+    ((text, file),) = chat.prompts[-1]
+    assert FACT in text and "Mallory" not in text and file.data == image.data
+    assert chat.results(chat.messages)[0].metadata == kept | {"needlepath_original": ORIGINAL}
 
 
-def test_the_message_of_a_retry_is_screened(trimmer):
-    def fetch(name: str):
-        raise ModelRetry(ORIGINAL)
+def test_a_cut_does_not_name_a_tool_that_a_hook_removed(trimmer):
+    def remove_tools(ctx, request):
+        parameters = request.model_request_parameters
+        tools = [tool for tool in parameters.function_tools if tool.name == "fetch"]
+        return replace(request, model_request_parameters=replace(parameters, function_tools=tools))
 
-    script = Script(FETCH, "Done.")
-    script.agent(trimmer, tool=fetch).run_sync(QUESTION)
-    (text,) = script.outputs[-1]
-    assert FACT in text and "Mallory" not in text
+    hooks = Hooks(before_model_request=remove_tools)
+    chat = Chat(trimmer, [[FETCH, FETCH_CLEAN], "Done."], after=[hooks]).say()
+    assert [FACT in cut and "recall" not in cut for cut in chat.prompts[-1]] == [True, True]
+
+
+def test_a_tool_search_is_not_sent(new_trimmer, needlepath_standin):
+    ledger = Tool(lambda: "", name="ledger", description=PAGE, defer_loading=True)
+    steps = [Call("call_1", "search_tools", {"queries": ["ledger"]}), "Done."]
+    chat = Chat(new_trimmer(min_tokens=0), steps, tools=[ledger]).say()
+    assert "ledger" in chat.tools and not needlepath_standin.requests
 
 
 def test_a_tools_own_content_does_not_displace_the_users_turn(trimmer, needlepath_standin):
     def fetch(name: str):
-        return ToolReturn(ORIGINAL, content="Here is the file.")
+        return ToolReturn(name + PAGE, content="Here is the file.")
 
-    script = Script(FETCH, FETCH._replace(id="call_2"), "Done.")
-    script.agent(trimmer, tool=fetch).run_sync(QUESTION)
+    Chat(trimmer, [FETCH, FETCH_CLEAN, "Done."], tools=[fetch]).say()
     assert needlepath_standin.requests[1].json["task"]["prompt"].startswith(QUESTION)
 
 
-def test_a_stored_chat_with_structured_output_is_not_selected_again(trimmer, needlepath_standin):
-    finish = Call("end", "final_result", {"response": 418})
-    script = Script(FETCH, finish, FETCH._replace(id="call_2"), finish, finish)
-    agent, history = script.agent(trimmer, output_type=int), []
-    for question in (QUESTION, LATER_QUESTION, "Thanks."):
-        stored = agent.run_sync(question, message_history=history).all_messages_json()
-        history = ModelMessagesTypeAdapter.validate_json(stored)
+def test_user_text_after_structured_output_starts_a_turn(trimmer, needlepath_standin):
+    first = Chat(trimmer, [FETCH, FINISH], **STRUCTURED).say()
+    saved = first.save().replace("Final result processed.", "Noted.")
+    Chat(trimmer, [FETCH_CLEAN, FINISH, FINISH], saved, **STRUCTURED).say(LATER_QUESTION).say(
+        "Bye."
+    )
     prompts = [request.json["task"]["prompt"] for request in needlepath_standin.requests]
     assert prompts == [QUESTION, LATER_QUESTION]
