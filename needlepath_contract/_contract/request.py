@@ -135,20 +135,31 @@ def context_fields(records: Any, text: Any, unsent_keys: set[str] | None = None)
 
 
 def _convert_record(record: Any, unsent_keys: set[str]) -> Any:
-    # The rows of sqlite3 and asyncpg have `keys()`, but are not `Mapping`s.
-    is_ready = type(record) is dict and _RECORD_FIELDS.issuperset(record)
-    if not is_ready and callable(getattr(record, "keys", None)):
-        names = list(record.keys())
-        unsent_keys.update(str(name) for name in names if name not in _RECORD_FIELDS)
-        record = {str(name): record[name] for name in names if name in _RECORD_FIELDS}
-    if type(record) is dict and type(record.get("importance")) is Decimal:
-        record = record | {"importance": float(record["importance"])}
-    converted = _convert_context(record)
-    if type(converted) is str:
-        return {"text": converted}
-    if type(converted) is dict and type(converted.get("id")) is int:
+    if type(record) is Record:
+        try:  # A shortcut, since this is the main cost of a request with many records.
+            converted = _convert_fields(record.to_dict(), 0)
+        except (AttributeError, TypeError, InvalidRequestError):
+            converted = _convert_context(record)
+    else:
+        converted = _convert_context(_spec_fields(record, unsent_keys))
+    if type(converted) is not dict:
+        return {"text": converted} if type(converted) is str else converted
+    if type(converted.get("id")) is int:
         converted["id"] = str(converted["id"])
     return converted
+
+
+def _spec_fields(row: Any, unsent_keys: set[str]) -> Any:
+    # The rows of sqlite3 and asyncpg have `keys()`, but are not `Mapping`s.
+    if not callable(getattr(row, "keys", None)):
+        return row
+    if type(row) is not dict or not _RECORD_FIELDS.issuperset(row):
+        names = list(row.keys())
+        unsent_keys.update(str(name) for name in names if name not in _RECORD_FIELDS)
+        row = {str(name): row[name] for name in names if name in _RECORD_FIELDS}
+    if type(row.get("importance")) is Decimal:
+        return row | {"importance": float(row["importance"])}
+    return row
 
 
 def _convert_context(value: Any) -> Any:
@@ -189,7 +200,7 @@ def with_record_ids(body: Json) -> Json:
     The id is `record-3` for `records[3]`, with underscores added if the caller uses that name.
     """
     records = body.get("records")
-    if not isinstance(records, list) or all(map(id_of, records)):
+    if not isinstance(records, list) or all(type(r) is dict and r.get("id") for r in records):
         return body
     taken = {*map(id_of, records), *task_ids(body, *_ID_LISTS)}
     named = list(records)
