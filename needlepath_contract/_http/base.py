@@ -56,7 +56,7 @@ class BaseSender(Generic[ClientT]):
                 self._destination += f" (through the proxy {proxy.url.host})"
 
     def _adopt(self, own: ClientT, request: httpx.Request, seconds: float) -> httpx.Request:
-        """A copy of `request` with the defaults of `own`, and the cookies that it came with."""
+        """A copy of `request` with `own`'s defaults, and the cookies it had when we got it."""
         adopted = own.build_request(
             request.method,
             request.url,
@@ -113,7 +113,7 @@ class Pool(Generic[ConnectionT]):
                 yield connection
 
 
-_lookups: dict[str, Future[Any]] = {}
+_lookups: dict[tuple[str, int], Future[Any]] = {}
 _lookups_lock = threading.Lock()
 
 
@@ -125,10 +125,10 @@ def look_up(host: str, port: int) -> Future[Any]:
     thread however many calls give up on it.
     """
     with _lookups_lock:
-        if host not in _lookups or _lookups[host].done():
+        if (host, port) not in _lookups or _lookups[host, port].done():
             resolve = functools.partial(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
-            _lookups[host] = start_thread(resolve)
-        return _lookups[host]
+            _lookups[host, port] = start_thread(resolve)
+        return _lookups[host, port]
 
 
 def _forget_lookups() -> None:

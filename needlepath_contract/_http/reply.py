@@ -58,6 +58,7 @@ class ReplyBuilder:
         self._chunks: list[bytes] = []
 
         encoding = self._headers.get("content-encoding", "").lower()
+        # A response that is already closed has been unpacked by httpx.
         is_packed = encoding in ("gzip", "x-gzip", "deflate") and not response.is_closed
         self._unpacker = zlib.decompressobj(_GZIP_OR_ZLIB) if is_packed else None
 
@@ -65,10 +66,9 @@ class ReplyBuilder:
     def reading(self) -> Iterator[None]:
         """Wraps the calls to `add`. An error status says enough, so its body may be broken."""
         try:
-            if self._response.is_closed:  # A mock or a caller's hook has already unpacked it.
-                with contextlib.suppress(httpx.ResponseNotRead):
-                    self.add(self._response.content)
             yield
+            with contextlib.suppress(httpx.ResponseNotRead):
+                self.add(self._response.content)  # Only if a mock or a caller's hook has read it.
             if self._unpacker and self._raw_size and not self._unpacker.eof:
                 raise TransportError("the compressed reply was cut short")
         except Exception as error:

@@ -129,11 +129,17 @@ def test_nobody_is_listening(connect):
             connect(target, max_retries=0).select(**CALL)
 
 
+def interim_replies(seen):
+    while True:
+        yield b"HTTP/1.1 102 X\r\n\r\n"
+        time.sleep(0.01)
+
+
 SLOW = {
     "silence": stall,
     "dripped headers": lambda seen: drip(answer()(seen), 0),
     "dripped body": lambda seen: drip(answer()(seen), 80),
-    "endless interim replies": lambda seen: itertools.repeat(b"HTTP/1.1 102 X\r\n\r\n" * 100),
+    "endless interim replies": interim_replies,
 }
 
 
@@ -232,6 +238,15 @@ def test_an_error_keeps_its_type_whatever_its_body(connect, peer):
     for _ in range(2):
         with pytest.raises(np.AuthenticationError):
             client.select(**CALL)
+
+
+@pytest.mark.parametrize(
+    ("status", "error"), [(200, np.ResponseTooLargeError), (401, np.AuthenticationError)]
+)
+def test_the_cap_holds_for_a_reply_that_a_mock_has_already_read(connect, peer, status, error):
+    transport = httpx.MockTransport(lambda _: httpx.Response(status, content=b" " * 101))
+    with pytest.raises(error):
+        connect(peer(), transport=transport, max_response_bytes=100).select(**CALL)
 
 
 def test_a_long_error_body_is_read_whole(connect, peer):

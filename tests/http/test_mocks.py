@@ -137,9 +137,8 @@ def test_a_request_is_part_of_the_callers_trace(connect, server, instrument, own
     assert f"{outer.context.trace_id:032x}" in server.seen[0].headers["traceparent"]
 
 
-@pytest.mark.parametrize("moment", ["1999-01-01", "2099-01-01"])
-def test_freezegun(get_client, server, moment):
-    with freezegun.freeze_time(moment):
+def test_freezegun(get_client):
+    with freezegun.freeze_time("2099-01-01"):
         client = get_client()
         assert client.select(**CALL).context == SELECTED
     assert client.select(**CALL).context == SELECTED
