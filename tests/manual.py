@@ -13,12 +13,15 @@ def blocks(page, language):
 
 
 def make_folder(tmp_path, monkeypatch):
-    for name in ("docs", "openapi", "generated"):
-        shutil.copytree(ROOT / name, tmp_path / name)
+    for name in ("docs", "openapi", "generated", "examples"):
+        if (ROOT / name).exists():
+            shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copytree(ROOT / "tests/fixtures/cases_version_1", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     shutil.copy("openapi/needlepath.yaml", "old.yaml")
-    shutil.copy(next(ROOT.glob("tests/fixtures/recording*1.jsonl")), "calls.jsonl")
+    recorded = (ROOT / "tests/fixtures/recording_version_1.jsonl").read_text().splitlines()
+    Path("calls.jsonl").write_text("\n".join(recorded[:3]))  # The rest are failed calls.
+    shutil.copy(ROOT / "tests/fixtures/report_0.2.0.json", "baseline.json")
     traffic = {"request": REQUEST, "response": reply(region="eu")}
     for name, data in {
         "traffic.jsonl": traffic,

@@ -19,6 +19,12 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def share(text: str) -> float:
+    if text.endswith("%") or not 0 <= float(text) <= 1:
+        raise ArgumentTypeError("expected a share from 0 to 1, such as 0.05")
+    return float(text)
+
+
 def parser() -> ArgumentParser:
     root = ArgumentParser(
         prog="needlepath-contract",
@@ -49,17 +55,19 @@ def _conformance(commands: Any) -> None:
     _cost_options(command)
     add = command.add_argument
     add("--cases", type=Path, metavar="FILE", help="also run your own cases")
+    add("--baseline", type=Path, metavar="F", help="fail on changes since this JSON report")
     add("--probe-key-in-url", action="store_true", help="also try the real key in a URL")
     add("--probe-oversize", action="store_true", help="also send a body over 6 MB")
     add("--fault", action="append", default=[], metavar="CLAUSE", help="with --local: break this")
 
 
 def _compare(commands: Any) -> None:
-    summary = "run your cases under several operating points"
+    summary = "run your cases under several operating points or budgets"
     command = _command(commands, "compare", "compare:run", summary)
     add = command.add_argument
     add("labels", nargs="+", metavar="LABEL", help="the one in use, then those to hold to it")
     add("--cases", required=True, type=Path, metavar="FILE", help="YAML, JSON or JSON Lines")
+    add("--budget", nargs="+", action="extend", type=positive, metavar="N", help="try each")
     _target_options(command)
     _report_options(command, "json", "html")
     _cost_options(command)
@@ -69,6 +77,8 @@ def _check(commands: Any) -> None:
     command = _command(commands, "check", "check:run", "audit recorded traffic offline")
     add = command.add_argument
     add("files", nargs="+", metavar="FILE", help="JSON, JSON Lines or HAR; - is standard input")
+    explanation = "fail if more of the select calls than this failed (default: 0.05)"
+    add("--max-error-rate", type=share, default=0.05, metavar="SHARE", help=explanation)
     add("--contract", choices=["needlepath", "needle"], default="needlepath")
     add("--tools", metavar="FILE", help="with --contract needle: a JSON array of tool schemas")
     _clause_options(command)
@@ -79,7 +89,8 @@ def _replay(commands: Any) -> None:
     summary = "measure the trimmer on recorded agent runs"
     command = _command(commands, "replay", "replay:run", summary)
     add = command.add_argument
-    add("runs", nargs="+", metavar="RUNS", help="JSON Lines, gzipped or not, with `messages`")
+    explanation = "JSON Lines with `messages`, gzipped or not, or a folder; - is standard input"
+    add("runs", nargs="+", metavar="RUNS", help=explanation)
     add("--budget", nargs="+", action="extend", type=positive, metavar="N", help="default: 2000")
     _target_options(command)
     _operating_point_option(command)
@@ -100,7 +111,8 @@ def _select(commands: Any) -> None:
 def _serve(commands: Any) -> None:
     add = _command(commands, "serve", "serve:run", "run the stand-in on loopback").add_argument
     add("--port", type=int, default=8787, metavar="N", help="0 picks a free one (default: 8787)")
-    add("--api-key", metavar="KEY", help="the key to accept (default: np_test_standin)")
+    explanation = "accept this key; repeat it for tenants (default: np_test_standin)"
+    add("--api-key", action="append", default=[], metavar="KEY", help=explanation)
     add("--fault", action="append", default=[], metavar="CLAUSE", help="break this clause")
 
 

@@ -1,4 +1,4 @@
-"""What `conformance`, `check` and `compare` share: their options, and where their results go."""
+"""What the commands that make reports share: their options, and where their results go."""
 
 import os
 import sys
@@ -6,20 +6,30 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from needlepath_contract._cli import explain, fail
-from needlepath_contract._conformance.formats import as_json, html, junit
-from needlepath_contract._conformance.formats.terminal import Terminal
-from needlepath_contract._conformance.options import Options, read_known_failures
-from needlepath_contract._conformance.report import Comparison, Report, made_printable
+from needlepath_contract._conformance.report import formats
+from needlepath_contract._conformance.report.builder import Options, read_known_failures
+from needlepath_contract._conformance.report.model import Comparison, Report, made_printable
 from needlepath_contract._text import count, printable
 from needlepath_contract.errors import UnusableInputError
 
-Result = TypeVar("Result", Report, Comparison)
 
-REPORT_FORMATS = {"json": as_json.report, "junit": junit.report, "html": html.report}
-COMPARISON_FORMATS = {"json": as_json.comparison, "html": html.comparison}
+class _HasVerdict(Protocol):
+    @property
+    def missing_evidence(self) -> list[str]: ...
+    @property
+    def exit_status(self) -> int: ...
+
+
+Result = TypeVar("Result", bound=_HasVerdict)
+
+REPORT_FORMATS: dict[str, Callable[[Report], str]] = {
+    "json": formats.as_json,
+    "junit": formats.as_junit,
+    "html": formats.as_html,
+}
 
 
 def options(args: Namespace) -> Options:
@@ -37,56 +47,62 @@ class ReportFiles(Generic[Result]):
         formats: Mapping[str, Callable[[Result], str]],
         inputs: Iterable[str | Path | None],
     ) -> None:
-        """Finds out now if one cannot be written, before any request is billed."""
         self._files: dict[Path, Callable[[Result], str]] = {}
         taken = {Path(name).resolve() for name in inputs if name}
         for name, render in formats.items():
-            path = getattr(args, name)
-            if path is None:
-                continue
-            if path.resolve() in taken:
-                raise UnusableInputError(f"{path} is an input or another report: rename it")
-            taken.add(path.resolve())
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-                raise UnusableInputError(f"{path}: cannot be written")
-            self._files[path] = render
+            if path := getattr(args, name):
+                if path.resolve() in taken:
+                    raise UnusableInputError(f"{path} is an input or another report: rename it")
+                taken.add(path.resolve())
+                self._files[path] = render
 
-    def write(self, result: Result) -> None:
+    def write(self, result: Result, *, is_final: bool = True) -> None:
         """Write all that can be written, and then raise for any that could not."""
         problems = []
         for path, render in self._files.items():
+            is_stream = path.is_fifo() or path.is_char_device()  # It cannot be written over.
             try:
-                path.write_text(render(result), "utf-8")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                if is_final or not is_stream:
+                    path.write_text(render(result), "utf-8")
             except OSError as error:
                 problems.append(f"{path}: {error.strerror}")
         if problems:
             raise UnusableInputError("\n".join(problems))
 
     @contextmanager
-    def not_ok_on_error(self, kind: type[Result]) -> Iterator[None]:
-        """If the job cannot be done, say so in each file, so that no earlier OK is left there."""
+    def not_ok_on_error(self, make: Callable[..., Result]) -> Iterator[None]:
+        """Have each file say NOT OK from the start, so that not even a kill leaves an old OK there.
+
+        This also finds a file that cannot be written, before any request is billed.
+        """
+
+        def not_ok(cause: str) -> Result:
+            return made_printable(make(target="none", missing_evidence=[cause]))
+
+        self.write(not_ok("the run was interrupted, or has not finished yet"), is_final=False)
         try:
             yield
         except Exception as error:
-            self.write(made_printable(kind(target="none", missing_evidence=[explain(error)])))
+            self.write(not_ok(explain(error)))
             raise
 
 
-def terminal(*, verbose: bool = False) -> Terminal:
-    return Terminal(colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR"), verbose=verbose)
+def as_text(result: Report | Comparison, *, verbose: bool = False) -> str:
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    return formats.as_text(result, colour=colour, verbose=verbose)
 
 
 def publish(report: Report, files: ReportFiles[Report], *, verbose: bool) -> int:
-    """Show and write a report, and return its exit status."""
     # A run that saw nothing has nothing to show but its cause.
     saw_calls = report.totals.get("replies") or report.totals.get("calls")
     saw_a_server = report.standin is not None
-    shown = terminal(verbose=verbose).report(report) if saw_calls or saw_a_server else ""
+    shown = as_text(report, verbose=verbose) if saw_calls or saw_a_server else ""
     return finish(report, files, shown)
 
 
 def finish(result: Result, files: ReportFiles[Result], shown: str) -> int:
+    """Write the files and the text that is shown, and return the exit status."""
     try:
         files.write(result)
     finally:
@@ -99,7 +115,7 @@ def finish(result: Result, files: ReportFiles[Result], shown: str) -> int:
 
 def print_dry_run(requests: list[tuple[str, int]], target: str, max_requests: int | None) -> None:
     """`requests` are the name and the tokens of each."""
-    width = max(len(name) for name, _ in requests) + 2
+    width = max((len(name) for name, _ in requests), default=0) + 2
     allowed = requests[:max_requests]
     for name, tokens in allowed:
         print(printable(f"{name:<{width}}{tokens:>7,} tokens"))

@@ -11,10 +11,10 @@ from needlepath_contract._standin.service import NOTICE
 
 def run(args: Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    api_key = (args.api_key or DEFAULT_KEY).strip()
+    api_keys = [key.strip() for key in args.api_key] or [DEFAULT_KEY]
     with (
         contextlib.suppress(KeyboardInterrupt),
-        Server(api_key, port=args.port, faults=args.fault) as server,
+        Server(api_keys, port=args.port, faults=args.fault) as server,
     ):
         print(f"Serving {server.url} ({NOTICE})", flush=True)
         threading.Event().wait()

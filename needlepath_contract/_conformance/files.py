@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
-from needlepath_contract._contract.encoding import MAX_REQUEST_BYTES
+from needlepath_contract._contract.request import MAX_REQUEST_BYTES
 from needlepath_contract._contract.schema import Json
 from needlepath_contract._text import decode, printable
 from needlepath_contract.errors import UnusableInputError

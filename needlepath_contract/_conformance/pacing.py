@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from needlepath_contract._client.delivery import may_pass
+from needlepath_contract._client.delivery import is_retryable
 from needlepath_contract.errors import (
     NeedlepathError,
     QuotaError,
@@ -91,7 +91,7 @@ class Pacer:
                 self._pause_all(max(error.retry_after or backoff, 0.1), started)
                 refusals += 1
             except NeedlepathError as error:
-                if failures == _RETRIES or not may_pass(error):
+                if failures == _RETRIES or not is_retryable(error):
                     raise
                 failures += 1
                 self._stopped.wait(_RETRY_PAUSE * failures)

@@ -91,7 +91,8 @@ def rewriting(change=lambda body, request: body, refusal=401):
             answer.body = change(answer.body, answer.request)
         if isinstance(answer.body, bytes):
             return answer.body
-        return http(refusal if answer.status == 401 else answer.status, answer.body)
+        status = refusal if answer.status == 401 else answer.status
+        return http(status, answer.body, **answer.headers)
 
     return step
 

@@ -1,8 +1,8 @@
 """A team's own cases, under `conformance --cases`, `compare` and `run_conformance`."""
 
 import json
-import subprocess
-import sys
+import re
+from contextlib import nullcontext
 
 import pytest
 from ruamel.yaml import YAML
@@ -14,9 +14,11 @@ from tests.conformance.gate import (
     assert_lacks_evidence,
     fails_inside,
     rewriting,
+    stands_down,
     target,
     when_engaged,
 )
+from tests.manual import blocks
 from tests.support import CALL, KEY, LABEL, PRIVATE, ROOT, http
 
 gate, suite = shared.gate, shared.suite
@@ -57,7 +59,7 @@ def test_the_pinned_file_passes_and_shows_in_every_report(suite, standin):
         assert "case/invoice-total" in text and shown in text
     sent = [request.json for request in standin.requests[-2:]]
     ids = {record.get("id") for request in sent for record in request["records"]}
-    assert ids == {"notes/billing.md", "notes/canteen.md", "email", None}
+    assert ids == {"notes/billing.md", "notes/canteen.md", "email", "record-1"}
     assert done.report["totals"]["tokens_billed"] == done.report["totals"]["tokens_planned"]
 
 
@@ -86,7 +88,6 @@ def test_every_form_however_it_was_saved(suite, write, form, encoding, newline):
         ({"drop": "418"}, ["drop"], "selected"),
         ({"drop": "lentil"}, [], "selected"),
         ({"min_saving": 0.99}, ["min_saving"], "selected"),
-        ({"budget": 4000}, [], "stood_down"),
         (
             {"budget": 4000, "drop": "lentil", "min_saving": 0.01},
             ["drop", "min_saving"],
@@ -105,8 +106,9 @@ def test_a_case_is_judged_on_the_context(suite, write, changes, broken, reason):
 
 
 def test_min_saving_at_its_boundary(standin):
+    figures = {"tokens_before": 20, "tokens_after": 5, "tokens_saved": 15, "reduction_ratio": 0.75}
     standin.script()
-    standin.script(fields={"tokens_before": 40, "tokens_after": 10}, times=2)
+    standin.script(fields=figures, times=2)
     cases = [CASE | {"min_saving": 0.75}, OTHER | {"min_saving": 0.7501}]
     report = run_conformance(standin.url, KEY, LABEL, cases, only="case")
     assert [clause.status for clause in report.clauses] == ["passed", "failed"]
@@ -142,6 +144,7 @@ UNUSABLE = {
     "keep: expected a string, found integer": [CASE | {"keep": 418}],
     "drop: expected a string, found boolean": [CASE | {"drop": [False]}],
     "min_saving: expected": [CASE | {"min_saving": 50}],
+    '"lentl soup" is not in its input': [CASE | {"drop": ["lentl soup"]}],
     "same name": [CASE, CASE],
     "name is missing": [without("name")],
     "task is missing": [without("task")],
@@ -154,7 +157,7 @@ UNUSABLE = {
     "line 3: not JSON": f'{json.dumps(CASE)}\n{json.dumps(OTHER)}\n{{"name": ',
     "duplicate key": f"- text: {PRIVATE}\n  text: {PRIVATE}",
     "found duplicate key": '{"keep": "a", "keep": "b"}',
-    "aliases": BOMB,
+    "1,000,000 values": BOMB,
     "nested too deeply": "[" * 100_000,
     "over the limit": " " * 20_000_001,
 }
@@ -174,7 +177,7 @@ def test_yaml_words_and_dates_stay_strings(suite, write):
     path = write(
         text="{name: a, text: no news on 2026-03-01, task: x, budget: 99, keep: [no, 2026-03-01]}"
     )
-    assert suite(None, "--cases", path, "--only", "case").status == 0
+    assert suite(None, "--cases", path, "--only", "case").clauses["case/a"]["status"] == "passed"
 
 
 def test_cases_count_in_the_dry_run_and_the_cap(suite, standin, write):
@@ -215,7 +218,11 @@ def test_run_conformance_takes_a_path_or_mappings_and_needs_no_pin(standin):
 def test_compare_shows_what_each_label_saves_costs_and_loses(compare, peer, write):
     def loses_the_total(body, sent):
         is_new = sent["budget"]["operating_point"] == LABEL
-        return body | {"rendered_context": "Invoice A-1002"} if is_new else body
+        return (
+            body | {"rendered_context": "Invoice A-1002", "selected": [{"record_id": "a"}]}
+            if is_new
+            else body
+        )
 
     pinned = CASE | {
         "operating_point": OLD_LABEL,
@@ -272,16 +279,12 @@ def test_compare_dry_run(compare, standin):
     assert done.status == 0 and "4 requests" in done.out and not standin.requests
 
 
-@pytest.mark.parametrize(
-    ("script", "status"), [({}, 0), ({"outcome": "stood_down", "times": 99}, 1)]
-)
-def test_the_pytest_recipe(needlepath_standin, tmp_path, script, status):
-    page = (ROOT / "docs/conformance.md").read_text()
-    (tmp_path / "test_gate.py").write_text(page.split("```python\n")[1].split("```")[0])
+@pytest.mark.parametrize("script", [{}, {"outcome": "stood_down", "times": 99}])
+def test_the_pytest_recipe(needlepath_standin, script):
     needlepath_standin.script(**script)
-    program = [sys.executable, "-m", "pytest", "-v", "--disable-plugin-autoload"]
-    done = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == status and "[echo/exact] PASSED" in done.stdout
+    exec(blocks("docs/conformance.md", "python")[0], names := {})
+    with pytest.raises(AssertionError, match="no selection") if script else nullcontext():
+        names["TestNeedlepath"]().test_the_whole_run()
 
 
 def test_the_example_in_the_manual_is_the_pinned_file():
@@ -297,7 +300,102 @@ def test_cases_alone_do_not_pass_a_server_that_never_selects(suite, standin, wri
     assert suite(standin, *options).status == 0
 
 
-def test_compare_says_when_every_label_ran_one_policy(compare, standin, write):
-    assert "same policy" not in compare(standin, write(CASE), LABEL, OLD_LABEL).out
-    standin.script(fields={"policy_version": LABEL}, times=2)
-    assert "same policy" in compare(standin, write(CASE), LABEL, OLD_LABEL).out
+def test_cases_that_all_stand_down_are_no_evidence(suite, write):
+    fits = CASE | {"budget": 4000}
+    assert_lacks_evidence(suite(None, "--cases", write(fits)), "stood_down: 1")
+    assert suite(None, "--cases", write(fits, OTHER), "--only", "case").status == 0
+
+
+def negative_saving(body, sent):
+    return body | {"tokens_saved": -5}
+
+
+def test_the_reply_to_a_case_is_held_to_the_clauses(suite, peer, write, tmp_path):
+    server, cases = peer(for_cases(negative_saving)), ("--cases", write(CASE))
+    done = suite(server, *cases)
+    assert done.status == 1 and PRIVATE not in done.everything
+    assert done.clauses["tokens/saved"]["findings"][0]["where"] == ["case/total"]
+    done = suite(server, *cases, "--only", "case")
+    assert done.status == 1 and "tokens/saved" in done.out
+    (tmp_path / "known.txt").write_text("tokens/saved\ntokens/ratio")
+    assert suite(server, *cases, "--known-failures", tmp_path / "known.txt").status == 0
+
+
+def test_a_should_clause_fails_a_case_only_when_strict(suite, peer, write):
+    server = peer(for_cases(lambda body, _: body | {"usage": {"input_tokens": 9999}}))
+    options = ("--cases", write(CASE), "--only", "case")
+    assert (suite(server, *options).status, suite(server, *options, "--strict").status) == (0, 1)
+
+
+def under_the_new_label(change):
+    return rewriting(
+        lambda body, sent: (
+            change(body, sent) if sent["budget"]["operating_point"] == LABEL else body
+        )
+    )
+
+
+def escalates(body, sent):
+    nothing = {"rendered_context": "", "selected": [], "records_selected": 0}
+    return body | nothing | {"outcome": "escalated"}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda body, sent: body | {"policy_version": OLD_LABEL}, "ran the same policy"),
+        (escalates, "escalated: 1"),
+        (stands_down, "stood_down: 1"),
+        (lambda body, sent: body | {"rendered_context": " "}, "nothing_selected: 1"),
+    ],
+)
+def test_compare_when_a_label_was_never_really_tested(compare, peer, write, change, cause):
+    server = peer(under_the_new_label(change))
+    assert_lacks_evidence(compare(server, write(CASE), OLD_LABEL, LABEL), cause)
+
+
+def test_compare_holds_replies_to_the_clauses(compare, peer, write):
+    done = compare(peer(under_the_new_label(negative_saving)), write(CASE), OLD_LABEL, LABEL)
+    assert done.status == 1 and "tokens/saved" in done.out
+    only_one = rewriting(
+        lambda body, sent: negative_saving(body, sent) if "render" in sent else body
+    )
+    path = write(CASE, OTHER | {"render": True})
+    assert_lacks_evidence(compare(peer(only_one), path, OLD_LABEL, LABEL), "broke a clause")
+
+
+TWO_FACTS = {
+    "name": "two",
+    "task": "What is the total of invoice A-1002, and when is the invoice due?",
+    "records": [
+        {"id": "total", "text": "The total of invoice A-1002 is 418 euros."},
+        {"id": "due", "text": "The invoice is due on 3 March, or a week later by agreement."},
+        {"id": "noise", "text": "Gardeners prune hedges during spring. " * 30},
+    ],
+    "keep": ["418 euros", "3 March"],
+}
+
+
+@pytest.mark.parametrize(
+    ("budgets", "status", "smallest"),
+    [([80, 14, 40, 4000], 0, 40), ([1, 14, 40], 0, 40), ([14], 1, None), ([14, 4000], 2, None)],
+)
+def test_compare_finds_the_smallest_budget(compare, write, budgets, status, smallest):
+    done = compare(None, write(TWO_FACTS), LABEL, "--budget", *budgets)
+    assert (done.status, done.report["smallest_budgets"]) == (status, {LABEL: smallest})
+    assert [trial["budget"] for trial in done.report["operating_points"]] == sorted(budgets)
+    assert done.out.splitlines()[0].endswith("passes is 40") == (status == 0)
+
+
+def test_compare_with_budgets_and_several_labels(compare, peer, write):
+    def halves_the_budget(seen):
+        if LABEL.encode() in seen.body:
+            seen.body = re.sub(rb'(max_context_tokens": ?)40', rb"\g<1>14", seen.body)
+        return rewriting()(seen)
+
+    arguments = (write(TWO_FACTS), OLD_LABEL, LABEL, "--budget", 40, 80)
+    assert compare(None, *arguments).status == 0
+    assert "4 requests" in compare(None, *arguments, "--dry-run").out
+    done = compare(peer(halves_the_budget), *arguments)
+    assert (done.status, done.report["smallest_budgets"]) == (1, {OLD_LABEL: 40, LABEL: 80})
+    assert f"REGRESSED under {LABEL} at 40" in done.out

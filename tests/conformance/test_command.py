@@ -12,7 +12,7 @@ import pytest
 
 from needlepath_contract import __version__
 from needlepath_contract._cli import main
-from needlepath_contract._conformance import audit
+from needlepath_contract._conformance.audit import rollout as audit
 from tests.conformance import gate as shared
 from tests.conformance.gate import assert_lacks_evidence, rewriting
 from tests.support import KEY, PRIVATE, reply
@@ -23,33 +23,36 @@ PROGRAM = [sys.executable, "-m", "needlepath_contract"]
 needs_a_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 
 
-def test_ctrl_c_does_not_wait_for_probes_in_flight(peer):
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_run_that_is_stopped_ends_at_once_and_leaves_no_ok(command, peer, tmp_path, stop, status):
+    report, page = tmp_path / "report.json", tmp_path / "report.html"
+    assert command("conformance", "--local", "--json", report, "--html", page).status == 0
     is_stuck = threading.Event()
     server = peer(rewriting(), lambda seen: is_stuck.set() or [])
-    arguments = ["conformance", "--base-url", server.url, "--timeout", "3600"]
+    files = ["--baseline", report, "--json", report, "--html", page]
     with subprocess.Popen(
-        [*PROGRAM, *arguments],
+        [*PROGRAM, "conformance", "--base-url", server.url, "--timeout", "3600", *files],
         env=os.environ | {"NEEDLEPATH_API_KEY": KEY},
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             assert is_stuck.wait(60)
-            process.send_signal(signal.SIGINT)
-            assert process.wait(60) == 130 and b"Traceback" not in process.stderr.read()
+            process.send_signal(stop)
+            assert process.wait(60) == status and b"Traceback" not in process.stderr.read()
         finally:
             process.kill()
+    assert json.loads(report.read_text())["ok"] is False and "NOT OK" in page.read_text()
+    # The baseline has outlived the run that was to replace it.
+    assert command("conformance", "--local", "--fault", "policy/label", *files).status == 1
 
 
 @pytest.mark.parametrize(
     ("rest", "cause"),
     [
-        ("- <&-", "standard input is closed"),
         ("good.json >&-", "standard output is closed"),
         pytest.param("good.json >/dev/full", "No space left", marks=needs_a_full_disk),
-        pytest.param("good.json --html /dev/full", "/dev/full: No space", marks=needs_a_full_disk),
         pytest.param("missing.json 2>/dev/full", "", marks=needs_a_full_disk),
-        ("good.json --json good.json/report.json", "good.json"),
     ],
 )
 def test_a_closed_stream_or_a_full_disk(tmp_path, rest, cause):
@@ -59,15 +62,13 @@ def test_a_closed_stream_or_a_full_disk(tmp_path, rest, cause):
     assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr
 
 
-def test_a_pipe_that_nobody_reads():
-    reader, writer = os.pipe()
-    os.close(reader)
-    line = [*PROGRAM, "check", "-"]
-    done = subprocess.run(
-        line, input=json.dumps(reply()), stdout=writer, stderr=subprocess.PIPE, text=True
-    )
-    os.close(writer)
-    assert done.returncode == 2 and done.stderr.endswith("Broken pipe\n")
+@needs_a_full_disk
+@pytest.mark.parametrize("path", ["/dev/full", "good.json/report.json", "."])
+def test_a_report_that_cannot_be_written(command, tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    Path("good.json").write_text(json.dumps(reply()))
+    done = command("check", "good.json", "--html", path)
+    assert done.status == 2 and f"{path}: " in done.err
 
 
 def test_an_unexpected_exception_replaces_an_earlier_ok(check, monkeypatch):

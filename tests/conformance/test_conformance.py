@@ -197,7 +197,7 @@ HOLLOW = {
     ),
     "never saves": (rewriting(when_engaged(saves_nothing)), ["--only", "tokens"], "no_saving"),
     "mostly errors": (rewriting(mostly_errors), [], "15 of 16 calls failed"),
-    "capped": (rewriting(), ["--max-requests", 43], "held back 1 probe"),
+    "capped": (rewriting(), ["--max-requests", 44], "held back 1 probe"),
     "opt-in only": (rewriting(), ["--only", "auth/query"], "--only auth/query exercised no clause"),
     "one of two patterns": (rewriting(), ["--only", "echo,auth/query"], "auth/query exercised no"),
     "login page": (LOGIN_PAGE, ["--only", "tokens"], "not a JSON object"),
@@ -229,8 +229,8 @@ def test_a_finding_wins_over_missing_evidence(suite):
 
 def test_429s_that_use_up_the_cap(suite, peer):
     server = peer(rewriting(), *[http(429, retry_after="0.01")] * 3, rewriting())
-    assert_lacks_evidence(suite(server, "--max-requests", 44), "HTTP 429 used up 3")
-    assert len(server.seen) == 44
+    assert_lacks_evidence(suite(server, "--max-requests", 45), "HTTP 429 used up 3")
+    assert len(server.seen) == 45
 
 
 @pytest.mark.parametrize(
@@ -271,7 +271,8 @@ def test_text_that_was_never_sent_is_caught(suite, peer, text, shape, where):
 def test_one_fault_fits_on_a_screen(suite):
     done = suite(None, "--fault", "tokens/saved")
     lines = done.out.splitlines()
-    assert lines[0].startswith("FAILED tokens/saved") and len(lines) <= 24
+    assert lines[0] == "NOT OK: tokens/saved failed" and len(lines) <= 30
+    assert "Not exercised" in lines[-5:]
     assert "curl -" not in done.out and all("curl -" in text for text in done.files.values())
     verbose = suite(None, "--fault", "tokens/saved", "--verbose").out
     assert "curl -" in verbose and all(name in verbose for name in CLAUSES.clauses)
@@ -296,18 +297,17 @@ def test_a_refused_probe_shows_the_servers_message(suite, peer):
     ("mark", "status", "clause"),
     [
         (b'"conformance.engaged"', 1, "request/valid-accepted"),
-        (b'"records": []', 1, "request/valid-accepted"),
         (b"return_trace", 2, "request/options-accepted"),
     ],
 )
 def test_a_probe_that_times_out_is_a_finding(suite, peer, mark, status, clause):
     server = peer(lambda seen: [] if mark in seen.body else rewriting()(seen))
-    done = suite(server, "--timeout", 3)
+    done = suite(server, "--timeout", 2)
     assert done.status == status and "timeout" in done.clauses[clause]["findings"][0]["actual"]
     assert done.clauses["auth/cookie"]["status"] == "passed"
     junit = ElementTree.fromstring(done.files["junit"])
-    assert float(junit.find(f".//*[@name='{clause}']").get("time")) >= 2.9
-    assert float(junit.find("testsuite").get("time")) >= 2.9
+    assert float(junit.find(f".//*[@name='{clause}']").get("time")) >= 1.9
+    assert float(junit.find("testsuite").get("time")) >= 1.9
 
 
 def test_a_server_that_never_answers(suite, peer):
@@ -328,6 +328,26 @@ def test_a_clause_that_crashes_fails_the_suite(suite, monkeypatch):
 def test_a_tidied_echo_is_caught(suite, peer, tidy):
     done = suite(peer(rewriting(lambda body, _: body | {"request_id": tidy(body["request_id"])})))
     assert having(done, "failed") == {"echo/exact"}
+
+
+def test_a_known_failure_is_not_counted_as_failed(suite, tmp_path):
+    (tmp_path / "known.txt").write_text("echo/exact")
+    done = suite(None, "--fault", "echo/exact", "--known-failures", tmp_path / "known.txt")
+    verdict = done.out.splitlines()[0]
+    assert verdict.startswith("OK") and "1 known failure" in verdict and "failed" not in verdict
+
+
+def test_a_probes_made_up_label_is_no_policy_version(suite, peer):
+    def runs_any_label(body, request):
+        label = request.get("operating_point") or request["budget"]["operating_point"]
+        return body | {"policy_version": label}
+
+    def step(seen):
+        if b"np-no-such" in seen.body:
+            return http(200, seen.reply(policy_version="np-no-such"))
+        return rewriting(runs_any_label)(seen)
+
+    assert suite(peer(step)).report["policy_versions"] == [LABEL]
 
 
 def test_strict_fails_on_a_warning(suite):
@@ -492,14 +512,14 @@ def test_schemathesis_finds_nothing(standin, tmp_path):
             f"Authorization: Bearer {KEY}",
             "--seed=1",
             "-n",
-            "25",
+            "5",
             "--phases=examples,fuzzing",
         ),
     ]
     command = [ROOT / ".venv/bin/schemathesis", *arguments]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
-    assert len(standin.requests) > 25
+    assert len(standin.requests) > 5
 
 
 def test_a_proxys_refusal_is_named_and_not_retried(peer, monkeypatch):

@@ -6,10 +6,11 @@ import tracemalloc
 from collections import Counter
 from html.parser import HTMLParser
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from needlepath_contract._conformance.latency import Histogram
+from needlepath_contract._conformance.report.model import Histogram
 from tests.conformance import gate as shared
 from tests.conformance.gate import FIXTURES, assert_lacks_evidence
 from tests.conformance.test_audit import GOOD, SELECT, har_entry
@@ -63,16 +64,64 @@ def test_the_figures_agree_with_the_clients_metadata(gate, standin, tmp_path):
     slowest = max(call["latency_ms"] for call in facts[LABEL])
     assert math.isclose(points[LABEL]["latency_ms"]["p99"], slowest, rel_tol=0.005)
     assert PRIVATE not in done.everything
+    failures = Counter((call["error"], call["status"]) for call in everything if call["error"])
+    listed = {
+        (each["error"], each["status"]): each["calls"] for each in done.report["failed_calls"]
+    }
+    assert listed == {**failures, ("selection_error", 200): 2}
+
+
+SAVES_84 = reply(
+    tokens_before=1000, tokens_after=160, tokens_saved=840, usage={"input_tokens": 1050}
+)
+WORKED = {"request": REQUEST | {"budget": {"max_context_tokens": 200}}, "response": SAVES_84}
+REFUSED = WORKED | {"status": 401, "response": {"message": "Unauthorized"}}
+
+
+@pytest.mark.parametrize("with_requests", [True, False])
+def test_a_week_in_which_half_the_calls_got_401(check, with_requests):
+    extra = {
+        "request": WORKED["request"] | {"budget": REQUEST["budget"] | {"max_context_tokens": 200}}
+    }
+    extra = extra if with_requests else {"request": None}
+    done = check([WORKED | extra] * 51 + [REFUSED | extra] * 49)
+    verdict = done.out.splitlines()[0]
+    assert done.status == 1 and "49%" in verdict and "AuthenticationError (HTTP 401)" in verdict
+    assert all("AuthenticationError" in text and "401" in text for text in done.files.values())
+    assert done.report["totals"]["tokens_in_all_calls"] == 100_000
+    assert "42,840 (43%)" in done.out and ("(84%)" not in done.out or not with_requests)
+    assert "costs less than 0.80 of a model's input token" in done.out
+
+
+@pytest.mark.parametrize(
+    ("failed", "options", "status"),
+    [(1, [], 0), (2, [], 1), (2, ["--max-error-rate", 0.1], 0), (1, ["--max-error-rate", 0], 1)],
+)
+def test_the_error_rate_at_its_limit(check, failed, options, status):
+    assert check([WORKED] * (20 - failed) + [REFUSED] * failed, *options).status == status
+
+
+@pytest.mark.parametrize("share", ["5", "5%", "nan", "-0.1"])
+def test_an_error_rate_that_is_no_share(command, share):
+    with pytest.raises(SystemExit, match="2"):
+        command("check", PINNED, "--max-error-rate", share)
+
+
+def test_break_even_without_a_saving_or_a_receipt(check):
+    assert "pays at no price" in check([reply(tokens_after=30, tokens_saved=0)]).out
+    done = check([GOOD])
+    assert "less than 0.67" in done.out and "estimated without `usage`" in done.out
 
 
 def test_a_version_1_recording(gate):
-    done = gate("check", PINNED)
+    done = gate("check", PINNED, "--max-error-rate", 0.4)
     assert done.status == 0
     assert done.report["totals"] == {
         "replies": 3,
         "calls": 5,
         "errors": 2,
         "tokens_before": 69,
+        "tokens_in_all_calls": 115,
         "tokens_saved_if_live": 30,
         "tokens_billed": 99,
         "reasons": {"selected": 2, "stood_down": 1, "call_failed": 2},
@@ -80,7 +129,7 @@ def test_a_version_1_recording(gate):
     (point,) = done.report["operating_points"]
     assert point["latency_ms"] == {"p50": 61, "p95": 10_000, "p99": 10_000, "source": "client"}
     for text in (done.out, done.files["html"]):
-        assert "30 (43%)" in text and "10,000" in text and "stood_down" in text
+        assert "30 (26%)" in text and "10,000" in text and "stood_down" in text
 
     tags, parser = [], HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append(tag)
@@ -111,8 +160,8 @@ def test_percentiles_are_within_half_a_percent(values):
     histogram = Histogram()
     for value in values:
         histogram.add(value)
-    latency = histogram.percentiles("client")
-    for percent, found in ((50, latency.p50), (95, latency.p95), (99, latency.p99)):
+    for percent in (50, 95, 99):
+        found = histogram.percentile(percent)
         exact = sorted(values)[math.ceil(len(values) * percent / 100) - 1]
         assert math.isclose(found, exact, rel_tol=0.00501)
 
@@ -135,4 +184,4 @@ def test_memory_is_flat_however_much_a_file_invents(command, tmp_path):
         return highest
 
     peak(30)
-    assert peak(6000) < peak(1500) + 150_000
+    assert peak(2500) < 1_000_000

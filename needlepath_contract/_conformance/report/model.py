@@ -1,8 +1,9 @@
-"""What a run found. Every format is written from a `Report`, and the JSON one mirrors it."""
+"""What a run found. Every format is written from these classes, and the JSON mirrors them."""
 
 import datetime
+import math
 from collections import Counter
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, Self, TypeVar, get_args
 
 import attrs
 
@@ -14,6 +15,8 @@ T = TypeVar("T")
 Status = Literal["passed", "failed", "warned", "not_exercised"]
 
 TOOL = f"needlepath-contract {__version__}"
+JSON_VERSION = 1
+"""A version may gain keys, and none of its keys changes its meaning."""
 CASE_PREFIX = "case/"
 
 
@@ -73,7 +76,57 @@ class DriftEntry:
     paste: str
 
 
+@attrs.frozen
+class Change:
+    """Something that held in the baseline, and no longer does."""
+
+    kind: Literal["policy", "field", "clause"]
+    name: str
+    detail: str
+
+
 @attrs.frozen(kw_only=True)
+class Snapshot:
+    """What a live run saw, for a later run to be compared with.
+
+    A place is a probe or a case, named as in `Finding.where`.
+    """
+
+    time: str = attrs.Factory(now)
+    operating_point: str | None
+    policy_versions: list[str]
+    statuses: dict[str, str]
+    """By clause or case."""
+    outcomes: dict[str, str]
+    """By place: the reply's `outcome`, or if it was accepted. An engine failure has no entry."""
+    seen: dict[str, list[str]]
+    """For each reply field and each clause that held, the first few probes that showed it."""
+    drift: list[str]
+    savings: dict[str, float]
+    """The share of tokens saved, by place."""
+    latency_ms: float | None = None
+    """The median of the select probes."""
+
+
+class Histogram(Counter[float]):
+    """Counts milliseconds to three significant digits, so that memory stays flat."""
+
+    def add(self, milliseconds: Any) -> None:
+        """Anything that is not a plausible time is left out, such as the -1 of a HAR file."""
+        if type(milliseconds) in (int, float) and 0 <= milliseconds < 1e9:
+            self[round(float(f"{milliseconds:.3g}"), 6)] += 1
+
+    def percentile(self, percent: int) -> float:
+        """By nearest rank."""
+        rank = math.ceil(self.total() * percent / 100)
+        for milliseconds in sorted(self):
+            rank -= self[milliseconds]
+            if rank <= 0:
+                break
+        return milliseconds
+
+
+@attrs.frozen
 class Latency:
     """Percentiles in milliseconds, of whole calls or of the engine's own part in them."""
 
@@ -81,6 +134,22 @@ class Latency:
     p95: float
     p99: float
     source: Literal["client", "engine"]
+
+    @classmethod
+    def of(cls, times: Histogram, source: Literal["client", "engine"] = "client") -> Self | None:
+        if not times:
+            return None
+        return cls(times.percentile(50), times.percentile(95), times.percentile(99), source)
+
+
+@attrs.frozen
+class FailedCalls:
+    """How many recorded calls failed in one way."""
+
+    error: str
+    """The class of the client's error, or `selection_error`."""
+    status: int | None
+    calls: int
 
 
 @attrs.frozen(kw_only=True)
@@ -92,13 +161,24 @@ class RolloutFigures:
     errors: int
     reasons: dict[str, int]
     tokens_before: int
+    """The engine's own count, which a failed call does not have."""
+    tokens_in_all_calls: int
+    """`tokens_before`, and an estimate for the failed calls."""
     tokens_saved_if_live: int
     tokens_billed: int
+    break_even: float | None
+    """The model's tokens saved for each Needlepath token. None if nothing was charged."""
     latency_ms: Latency | None
 
 
 @attrs.frozen(kw_only=True, repr=False)
 class Report:
+    """What `conformance` or `check` found."""
+
+    changes: list[Change] = attrs.Factory(list)
+    news: list[str] = attrs.Factory(list)
+    """What else differs from the baseline, and fails nothing."""
+    baseline_time: str | None = None
     tool: str = TOOL
     time: str = attrs.Factory(now)
     contract: str = "needlepath"
@@ -113,17 +193,27 @@ class Report:
     """Each reason why this run cannot show that all is well."""
     could_judge_all: bool = True
     """False if some input could not be read, or a clause crashed. Then no verdict is whole."""
+    failed_calls: list[FailedCalls] = attrs.Factory(list)
+    error_rate: float | None = None
+    max_error_rate: float = 1.0
     clauses: list[ClauseResult] = attrs.Factory(list)
     stale_known_failures: list[str] = attrs.Factory(list)
     operating_points: list[RolloutFigures] = attrs.Factory(list)
     drift: list[DriftEntry] = attrs.Factory(list)
     notes: list[str] = attrs.Factory(list)
+    snapshot: Snapshot | None = None
+    """What is read when this report is used as a baseline."""
+
+    @property
+    def has_too_many_errors(self) -> bool:
+        return (self.error_rate or 0) > self.max_error_rate
 
     @property
     def exit_status(self) -> int:
         if not self.could_judge_all:
             return 2
-        if self.stale_known_failures or not all(clause.ok for clause in self.clauses):
+        has_failures = not all(clause.ok for clause in self.clauses)
+        if has_failures or self.changes or self.stale_known_failures or self.has_too_many_errors:
             return 1
         return 2 if self.missing_evidence else 0
 
@@ -140,18 +230,23 @@ class Report:
     def __repr__(self) -> str:
         failed = [clause.id for clause in self.clauses if not clause.ok]
         return (
-            f"Report(ok={self.ok}, failed={failed}, missing_evidence={self.missing_evidence},"
+            f"Report(ok={self.ok}, changes={[change.name for change in self.changes]},"
+            f" failed={failed}, missing_evidence={self.missing_evidence},"
             f" stale_known_failures={self.stale_known_failures})"
         )
 
 
 @attrs.frozen(kw_only=True)
-class LabelResult:
-    """How the cases of a comparison fared under one operating point."""
+class Trial:
+    """How the cases of a comparison fared under one operating point, at one budget."""
 
     operating_point: str
+    budget: int | None
+    """None if each case kept its own."""
     passed: int
     failed: int
+    trimmed: int
+    """How many cases got a context other than their original."""
     tokens_before: int
     tokens_saved: int
     tokens_billed: int
@@ -160,7 +255,7 @@ class LabelResult:
     lost: dict[str, list[str]]
     """The strings of `keep` that the context lacked, by the id of their case."""
     regressions: list[str]
-    """The ids of the cases that fail here, and pass under the first label."""
+    """The ids of the cases that fail here, and pass under the first label at the same budget."""
 
 
 @attrs.frozen(kw_only=True)
@@ -172,14 +267,19 @@ class Comparison:
     target: str
     requests: int = 0
     missing_evidence: list[str]
-    operating_points: list[LabelResult] = attrs.Factory(list)
+    smallest_budgets: dict[str, int | None] = attrs.Factory(dict)
+    """By label, if budgets were given: the smallest at which every case passes."""
+    operating_points: list[Trial] = attrs.Factory(list)
     notes: list[str] = attrs.Factory(list)
 
     @property
     def exit_status(self) -> int:
-        if any(label.regressions for label in self.operating_points):
+        if any(trial.regressions for trial in self.operating_points):
             return 1
-        return 2 if self.missing_evidence else 0
+        if self.missing_evidence:
+            return 2
+        # With a single label, the question was which budget to use.
+        return 1 if list(self.smallest_budgets.values()) == [None] else 0
 
     @property
     def ok(self) -> bool:
@@ -194,7 +294,7 @@ def made_printable(value: T) -> T:
     elif isinstance(value, list):
         copy = [made_printable(item) for item in value]
     elif isinstance(value, dict):
-        copy = {name: made_printable(item) for name, item in value.items()}
+        copy = {made_printable(name): made_printable(item) for name, item in value.items()}
     elif attrs.has(type(value)):
         copy = attrs.evolve(copy, **made_printable(attrs.asdict(copy, recurse=False)))
     result: T = copy

@@ -58,13 +58,10 @@ def _as_text(name: str, stream: Any) -> TextIO:
 
 
 def _values(name: str, file: TextIO) -> Iterator[tuple[int, Any]]:
-    lines = _lines(name, file)
-    head = _first_lines(lines)
+    lines = (_limited(name, line) for line in iter(lambda: file.readline(MOST_CHARACTERS + 1), ""))
+    head = list(islice(lines, _LINES_TO_TELL_THE_FORMAT))
     if _starts_a_document(head):
-        start = "".join(head)
-        text = start + file.read(max(0, MOST_CHARACTERS + 1 - len(start)))
-        _check_size(name, text)
-        yield from _scan(text, first_line=1)
+        yield from _scan(_limited(name, "".join(head) + file.read(MOST_CHARACTERS + 1)), 1)
         return
 
     for number, line in enumerate(chain(head, lines), start=1):
@@ -76,62 +73,26 @@ def _values(name: str, file: TextIO) -> Iterator[tuple[int, Any]]:
             yield number, value
 
 
-def _lines(name: str, file: TextIO) -> Iterator[str]:
-    while line := file.readline(MOST_CHARACTERS + 1):
-        _check_size(name, line)
-        yield line
-
-
-def _check_size(name: str, text: str) -> None:
+def _limited(name: str, text: str) -> str:
     if len(text) > MOST_CHARACTERS:
         raise UnusableInputError(
             f"{name}: over the limit of {MOST_CHARACTERS:,} characters for what is read whole:"
             " save it as JSON Lines, with one call to a line"
         )
-
-
-def _first_lines(lines: Iterator[str]) -> list[str]:
-    """The lines up to the first that is not blank, and a few more if it leaves a value open."""
-    head = []
-    for line in lines:
-        head.append(line)
-        if not line.isspace():
-            break
-    if head and _is_unfinished(head[-1]):
-        head += islice(lines, _LINES_TO_TELL_THE_FORMAT)
-    return head
+    return text
 
 
 def _starts_a_document(head: list[str]) -> bool:
-    """Whether the first value spans lines. A line that was cut after a comma only seems to."""
-    filled = [line for line in head if not line.isspace()]
-    if len(filled) < 2:
-        return False
-    text = "".join(filled)
-    has_ended = len(head) <= _LINES_TO_TELL_THE_FORMAT
-    if _first_value(text) is not None or (_is_unfinished(text) and not has_ended):
-        return True
-    return not any(isinstance(_first_value(line), dict) and line[0] == "{" for line in filled[1:])
-
-
-def _first_value(text: str) -> Any:
+    """Whether the first value spans lines. A first line that is merely damaged does not."""
+    text = "".join(head).strip()
     try:
-        value, _ = _decoder.raw_decode(text.strip())
-    except (ValueError, RecursionError):
-        return None
-    return value
-
-
-def _is_unfinished(text: str) -> bool:
-    """Whether `text` is good JSON as far as it goes, and stops between two tokens."""
-    text = text.strip()
-    try:
-        _decoder.raw_decode(text)
+        _, end = _decoder.raw_decode(text)
     except json.JSONDecodeError as error:
-        return error.pos >= len(text)
+        is_sound_so_far = error.pos >= len(text) and len(head) == _LINES_TO_TELL_THE_FORMAT
+        return is_sound_so_far or not any(line.startswith("{") for line in head[1:])
     except (ValueError, RecursionError):
-        pass
-    return False
+        return False
+    return text.find("\n", 0, end) >= 0
 
 
 def _scan(text: str, first_line: int) -> Iterator[tuple[int, Any]]:

@@ -1,16 +1,18 @@
 """Add up verdicts, in constant memory, into a `Report`."""
 
+import fnmatch
 import re
 import time
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
 
-from needlepath_contract._conformance import unexercised
-from needlepath_contract._conformance.drift import Drift
-from needlepath_contract._conformance.options import Options, matching
-from needlepath_contract._conformance.report import (
+from needlepath_contract._conformance.files import read_text
+from needlepath_contract._conformance.report.fields import Drift
+from needlepath_contract._conformance.report.model import (
     CASE_PREFIX,
     ClauseResult,
     Finding,
@@ -19,7 +21,7 @@ from needlepath_contract._conformance.report import (
     made_printable,
 )
 from needlepath_contract._contract.exchange import Exchange, Stage
-from needlepath_contract._contract.table import Clause, ClauseTable, Coverage
+from needlepath_contract._contract.table import Clause, ClauseTable, Coverage, Fact, probe_need
 from needlepath_contract._text import count
 from needlepath_contract.errors import UnusableInputError, Violation
 
@@ -27,8 +29,43 @@ _MOST_FINDINGS = 20
 _MOST_PLACES = 5
 _MOST_POLICIES_SHOWN = 10
 _MOST_LABELS = 1000
-_LONGEST_LABEL_AND_POLICY = 500
 _ARRAY_INDEX = re.compile(r"\[\d+\]")
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    """Which results a run reports, and which of them may fail. The first two hold patterns."""
+
+    only: Sequence[str] = ()
+    known_failures: Sequence[str] = ()
+    strict: bool = False
+
+    def chooses(self, result_id: str) -> bool:
+        return not self.only or any(_matching(pattern, [result_id]) for pattern in self.only)
+
+    def excuses(self, result_id: str) -> bool:
+        return any(_matching(pattern, [result_id]) for pattern in self.known_failures)
+
+    def check_only(self, result_ids: Collection[str]) -> None:
+        for pattern in self.only:
+            if not _matching(pattern, result_ids):
+                raise UnusableInputError(f"--only {pattern} matches no clause or case")
+
+
+def _matching(pattern: str, result_ids: Iterable[str]) -> list[str]:
+    """A pattern is an id, a group such as `echo`, or a glob."""
+    group = pattern.rstrip("/") + "/"
+    return [
+        name
+        for name in result_ids
+        if name == pattern or name.startswith(group) or fnmatch.fnmatchcase(name, pattern)
+    ]
+
+
+def read_known_failures(path: Path) -> list[str]:
+    """One pattern to a line. `#` starts a comment."""
+    lines = read_text(path, 1_000_000).splitlines()
+    return list(filter(None, (line.partition("#")[0].strip() for line in lines)))
 
 
 class Origin(NamedTuple):
@@ -42,6 +79,8 @@ class Origin(NamedTuple):
 
 
 class ReportBuilder:
+    """Runs a table of clauses on each exchange, and keeps only the sums."""
+
     def __init__(
         self,
         table: ClauseTable[Any],
@@ -50,47 +89,42 @@ class ReportBuilder:
         case_ids: Collection[str] = (),
     ) -> None:
         self.options = options
-        self.chosen = [clause for clause in table.clauses.values() if options.chooses(clause.id)]
+        self.cases: list[ClauseResult] = []
         self.notes: list[str] = []
         self.missing_evidence: list[str] = []
         self.policies_by_label: dict[str, str] = {}
         """The `policy_version` that each operating point first gave."""
+        self.policies: dict[str, str] = {}
+        """Each `policy_version` that ran, and what may be shown of it."""
         self.exchanges = 0
 
         self._table = table
         self._could_judge_all = True
         self._stage = stage
         self._all_ids = [*table.clauses, *case_ids]
-        self._has_cases = bool(case_ids)
         self._started = time.monotonic()
         self._coverage = Coverage()
         self._findings: dict[str, dict[str, Finding]] = {}
         self._seconds: dict[str, float] = {}
-        self._cases: list[ClauseResult] = []
-        self._shown_policies: dict[str, str] = {}
         self._drift = Drift()
+        options.check_only(self._all_ids)
 
-        for pattern in options.only:
-            if not matching(pattern, self._all_ids):
-                raise UnusableInputError(f"--only {pattern} matches no clause or case")
-
-    def add(
-        self, exchange: Exchange, origin: Origin, *, skip_slow: bool = False
-    ) -> list[Violation]:
-        """Judge one exchange. Returns all of its violations, chosen or not."""
+    def add(self, exchange: Exchange, origin: Origin) -> tuple[list[Violation], set[str]]:
+        """Judge one exchange. Returns its violations and the clauses that held, chosen or not."""
         self.exchanges += 1
-        # A probe's time is noted on the clauses that it tested, so its coverage is kept apart.
-        coverage = Coverage() if origin.seconds else self._coverage
-        violations = self._table.judge(exchange, coverage, skip_slow=skip_slow)
+        coverage = Coverage(needs_met=self._coverage.needs_met)
+        violations = self._table.judge(exchange, coverage)
+        self._coverage.passed |= coverage.passed
         for violation in violations:
             self.add_violation(violation, origin)
-        if origin.seconds:
-            self._add_timed_coverage(coverage, origin.seconds)
+        for clause_id in coverage.passed if origin.seconds else ():
+            self._note_time(clause_id, origin.seconds)
 
         if exchange.reply and 200 <= exchange.status < 300:
             self._drift.add(exchange)
+        if exchange.is_answer:
             self._note_policy(exchange)
-        return violations
+        return violations, coverage.passed
 
     def add_violation(self, violation: Violation, origin: Origin) -> None:
         """Violations of one clause at one path are grouped, under the first of them."""
@@ -113,9 +147,6 @@ class ReportBuilder:
             finding.where.append(str(origin.place))
         self._note_time(violation.clause, origin.seconds)
 
-    def add_case(self, result: ClauseResult) -> None:
-        self._cases.append(result)
-
     def add_unjudged(self, cause: str) -> None:
         """Note input that could not be read, or a clause that crashed."""
         self.missing_evidence.append(cause)
@@ -123,12 +154,12 @@ class ReportBuilder:
 
     def build(self, **details: Any) -> Report:
         """The report. `details` are those of its fields that only the caller knows."""
-        clauses = sorted(self.chosen, key=lambda clause: clause.id)
-        results = [*map(self._result, clauses), *self._cases]
+        chosen = filter(self.options.chooses, sorted(self._table.clauses))
+        results = [*map(self._result, chosen), *self.cases]
         results = [self._excuse(result) for result in results]
         missing_evidence = self.missing_evidence or self._why_nothing_counts(results)
         report = Report(
-            policy_versions=sorted(set(self._shown_policies.values())),
+            policy_versions=sorted(set(self.policies.values())),
             strict=self.options.strict,
             seconds=round(time.monotonic() - self._started, 3),
             missing_evidence=missing_evidence,
@@ -141,12 +172,6 @@ class ReportBuilder:
         )
         return made_printable(report)
 
-    def _add_timed_coverage(self, coverage: Coverage, seconds: float) -> None:
-        self._coverage.passed |= coverage.passed
-        self._coverage.needs_met |= coverage.needs_met
-        for clause_id in coverage.passed:
-            self._note_time(clause_id, seconds)
-
     def _note_time(self, clause_id: str, seconds: float) -> None:
         self._seconds[clause_id] = max(seconds, self._seconds.get(clause_id, 0.0))
 
@@ -154,14 +179,13 @@ class ReportBuilder:
         policy, label = exchange.reply.get("policy_version"), exchange.operating_point
         if not isinstance(policy, str):
             return
-        if label and label not in self.policies_by_label and exchange.is_answer:
-            is_short = len(label) + len(policy) <= _LONGEST_LABEL_AND_POLICY
-            if is_short and len(self.policies_by_label) < _MOST_LABELS:
-                self.policies_by_label[label] = policy
-        if policy not in self._shown_policies and len(self._shown_policies) < _MOST_POLICIES_SHOWN:
-            self._shown_policies[policy] = exchange.redact(policy)
+        if label and len(self.policies_by_label) < _MOST_LABELS:
+            self.policies_by_label.setdefault(label, policy)
+        if policy not in self.policies and len(self.policies) < _MOST_POLICIES_SHOWN:
+            self.policies[policy] = exchange.redact(policy)
 
-    def _result(self, clause: Clause[Any]) -> ClauseResult:
+    def _result(self, clause_id: str) -> ClauseResult:
+        clause = self._table.clauses[clause_id]
         findings = list(self._findings.get(clause.id, {}).values())
         status: Status
         cause = None
@@ -171,7 +195,7 @@ class ReportBuilder:
             status = "passed"
         else:
             status = "not_exercised"
-            cause = unexercised.cause(clause, self._coverage, self._stage)
+            cause = _why_not_exercised(clause, self._coverage, self._stage)
         return ClauseResult(
             id=clause.id,
             level=clause.level,
@@ -191,7 +215,7 @@ class ReportBuilder:
         by_id = {result.id: result for result in results}
         problems = []
         for pattern in self.options.only or ["*"]:
-            asked_for = [by_id[result_id] for result_id in matching(pattern, by_id)]
+            asked_for = [by_id[result_id] for result_id in _matching(pattern, by_id)]
             if all(result.status == "not_exercised" for result in asked_for):
                 subject = f"--only {pattern}" if self.options.only else "the run"
                 problems.append(f"{subject} exercised no clause: {asked_for[0].cause}")
@@ -208,12 +232,78 @@ class ReportBuilder:
         statuses = {result.id: result.status for result in results}
         stale = []
         for pattern in self.options.known_failures:
-            if pattern.startswith(CASE_PREFIX) and not self._has_cases:
+            if pattern.startswith(CASE_PREFIX) and not _matching("case", self._all_ids):
                 continue  # One file can serve runs with and without the cases.
-            covered = matching(pattern, self._all_ids)
+            covered = _matching(pattern, self._all_ids)
             seen = {statuses.get(result_id) for result_id in covered} - {"not_exercised"}
             if not covered:
                 stale.append(f"{pattern} matches no clause")
             elif seen == {"passed"} and not self.missing_evidence:
                 stale.append(f"{pattern} now passes")
         return stale
+
+
+_READ_OFF_THE_OUTCOME = {Fact.SELECTION, Fact.ENGINE_FAILURE, Fact.STAND_DOWN, Fact.ESCALATION}
+_NEVER_APPLIED = "nothing came up to test it"
+
+
+def _why_not_exercised(clause: Clause[Any], coverage: Coverage, stage: Stage) -> str:
+    """The most basic of the clause's needs that the run never met. Reports group by it."""
+    met = coverage.needs_met
+    if clause.stage > stage:
+        return "only the live suite can test it"
+    if clause.probe:
+        return _NEVER_APPLIED if probe_need(clause.probe) in met else "no probe for it was sent"
+
+    for fact in (Fact.ANSWER, Fact.OBJECT):
+        if fact not in met:
+            return fact.value
+    if clause.facts & _READ_OFF_THE_OUTCOME and "outcome" not in met:
+        return _no_field("outcome")
+    if clause.request and Fact.REQUEST not in met:
+        return Fact.REQUEST.value
+
+    absent_facts = sorted(clause.facts - met)
+    absent_fields = sorted(clause.reply - met)
+    if absent_facts:
+        return absent_facts[0].value
+    return _no_field(absent_fields[0]) if absent_fields else _NEVER_APPLIED
+
+
+def _no_field(name: str) -> str:
+    return f"no reply had a usable `{name}`"
+
+
+class Evidence:
+    """Counts what became of valid select calls.
+
+    Most clauses hold for a server that fails every time, since they never apply to it. So when
+    most calls fail, the rest prove little.
+    """
+
+    def __init__(self) -> None:
+        self._calls = 0
+        self._failures: Counter[str] = Counter()
+
+    def add(self, exchange: Exchange | None) -> None:
+        """`exchange` is None for a call that got no reply."""
+        self._calls += 1
+        if exchange is None:
+            self._failures["no reply"] += 1
+        elif not 200 <= exchange.status < 300:
+            self._failures[f"HTTP {exchange.status}" if exchange.status else "an error body"] += 1
+        elif not isinstance(exchange.raw_reply, dict):
+            self._failures["not a JSON object"] += 1
+        elif exchange.raw_reply.get("selection_error"):
+            self._failures["selection_error"] += 1
+
+    def why_too_little(self) -> list[str]:
+        failed = self._failures.total()
+        if failed * 2 <= self._calls:
+            return []
+        return [f"{failed:,} of {count(self._calls, 'call')} failed ({tally(self._failures)})"]
+
+
+def tally(counts: Counter[str]) -> str:
+    """The commonest few, as in "stood_down: 12, escalated: 2"."""
+    return ", ".join(f"{name}: {number:,}" for name, number in counts.most_common(5))

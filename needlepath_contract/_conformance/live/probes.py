@@ -9,17 +9,21 @@ from typing import Any
 
 import attrs
 
-from needlepath_contract._conformance import corpus
+from needlepath_contract._conformance.live import corpus
 from needlepath_contract._contract.clauses import CLAUSES
-from needlepath_contract._contract.redaction import KEY_PLACEHOLDER
 from needlepath_contract._contract.schema import Json
 from needlepath_contract._contract.tokens import estimate_request_tokens
 from needlepath_contract._samples import fill_required
+from needlepath_contract._text import KEY_PLACEHOLDER
 
 OVERSIZE_LETTERS = 6_400_000
 DOCUMENTED = "request/valid-accepted"
 """The clause of a request that uses only what the API reference describes."""
 _OPTIONAL = "request/options-accepted"
+
+# Two probes send a label that no server has.
+UNKNOWN_LABEL = "np-no-such"
+MISPLACED_LABEL = "ignored-at-the-top-level"
 
 _USUAL_BUDGET = 150
 _AMPLE_BUDGET = {"max_context_tokens": 4000}
@@ -35,6 +39,10 @@ class Probe:
     # In these two, KEY_PLACEHOLDER stands for the key. Headers of None mean the usual credential.
     headers: dict[str, str] | None = None
     query: str = ""
+
+    @property
+    def place(self) -> str:
+        return f"probe {self.name}"
 
     @property
     def is_valid(self) -> bool:
@@ -164,7 +172,7 @@ def _optional_requests(maker: _Maker) -> list[Probe]:
             selection_strategy="fast",
             support_contract="auto",
             security_mode="audit",
-            operating_point="ignored-at-the-top-level",
+            operating_point=MISPLACED_LABEL,
         ),
         probe("planted-in-selection", [*notes, tainted]),
         probe("planted-and-fits", [tainted, notes[0]], budget=_AMPLE_BUDGET),
@@ -202,7 +210,7 @@ def _invalid_requests(valid: Json) -> list[Probe]:
     """Copies of a valid request, each spoilt in one way."""
     record = valid["records"][0]
     with_text = valid | {"text": record["text"]}
-    unknown_label = valid["budget"] | {"operating_point": "np-no-such"}
+    unknown_label = valid["budget"] | {"operating_point": UNKNOWN_LABEL}
     bodies: dict[str, Json | str] = {
         "both-shapes": fill_required("request", "SimpleTextContextRequest", with_text),
         "neither-shape": _without("records", valid),

@@ -1,0 +1,1 @@
+"""The `check` command: recorded traffic, offline. Start at `rollout`."""

@@ -1,0 +1,179 @@
+"""Read one entry of a recording, or of an HTTP Archive (HAR), as a select call."""
+
+import base64
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from needlepath_contract._client.recording import RECORDING_VERSION
+from needlepath_contract._conformance.audit.values import Damage
+from needlepath_contract._contract.parsing import Unparsed, parse
+from needlepath_contract._contract.schema import Json, reply_schema, route
+from needlepath_contract._http.reply import MAX_RESPONSE_BYTES
+
+_NO_STATUS = 0
+"""The status of an error body that was recorded without one."""
+_REPLY_KEYS = frozenset(reply_schema("select").required) - {"request_id"}
+_ERROR_KEYS = frozenset({"error", "message"})
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_BINARY = re.compile("[\x00-\x08\x0e-\x1f\ufffd\ud800-\udfff]")
+
+
+class RecordedCall(NamedTuple):
+    status: int | None
+    """None if no reply came."""
+    reply: Any = None
+    request: Json | None = None
+    latency_ms: Any = None
+    operating_point: Any = None
+    error: Any = None
+    """The class of the error, if the client that made the call recorded one."""
+    from_server: bool = False
+
+
+class Skip(NamedTuple):
+    """Stands for an entry that is sound, but has nothing to do with the contract."""
+
+    kind: str
+
+
+def read_call(entry: Any) -> RecordedCall | Skip | Damage:
+    """An entry is a lone reply, a pair, or a line that `record_to` wrote."""
+    if type(entry) is not dict:
+        return Skip("values that are not objects")
+    if "rendered_context" in entry:
+        return RecordedCall(200, entry)
+
+    status = _small_number(entry.get("status", entry.get("status_code")))
+    reply, request = _parsed(entry.get("response")), _parsed(entry.get("request"))
+    call = RecordedCall(status, reply, _as_object(request), entry.get("latency_ms"))
+    is_pair = "response" in entry or ("request" in entry and status is not None)
+    is_reply = not _REPLY_KEYS.isdisjoint(entry)
+
+    # A team's own pairs may have a `version` too, and a later one of ours may have other keys.
+    version = _small_number(entry.get("version"))
+    is_ours = version is not None and ("attempts" in entry or "shadow" in entry)
+    if is_ours and version == RECORDING_VERSION:
+        label, error = entry.get("operating_point"), entry.get("error")
+        return call._replace(operating_point=label, error=error, from_server=True)
+    if is_ours or ((version or 0) > RECORDING_VERSION and not is_pair and not is_reply):
+        return Damage(
+            f"recording version {version}, and this release reads version {RECORDING_VERSION}:"
+            " upgrade needlepath-contract"
+        )
+
+    if is_pair and status is None and reply is not None:
+        keys = (_as_object(reply) or {}).keys()
+        is_error = keys & _ERROR_KEYS and not keys & _REPLY_KEYS
+        return call._replace(status=_NO_STATUS if is_error else 200)
+    if is_pair:
+        return call
+    if is_reply or (entry and entry.keys() <= _ERROR_KEYS):
+        return RecordedCall(200 if is_reply else _NO_STATUS, entry)
+    return Skip("objects that are not select replies")
+
+
+def _small_number(value: Any) -> int | None:
+    """A status or a version. Tools that export tables write 200 as 200.0 or "200"."""
+    if type(value) is str and len(value) <= 3 and value.isdecimal():
+        return int(value)
+    if type(value) in (int, float) and 0 <= value < 1000 and value == int(value):
+        return int(value)
+    return None
+
+
+def _parsed(body: Any) -> Any:
+    return parse(body) if type(body) is str else body
+
+
+def _as_object(value: Any) -> Json | None:
+    return value if type(value) is dict else None
+
+
+def _part(holder: Any, name: str) -> Json:
+    return _as_object((_as_object(holder) or {}).get(name)) or {}
+
+
+def har_entries(value: Any) -> list[Any] | None:
+    """The entries, if `value` is an archive."""
+    entries = _part(value, "log").get("entries")
+    return entries if type(entries) is list else None
+
+
+def read_har_call(entry: Any) -> RecordedCall | Skip | Damage:
+    request, response = _part(entry, "request"), _part(entry, "response")
+    method, url = request.get("method"), request.get("url")
+    if not isinstance(method, str) or not isinstance(url, str):
+        return Damage("a HAR entry with no method or URL")
+    select_method, select_path = route("select")
+    path = url.partition("?")[0].rstrip("/")
+    if method.upper() != select_method or not path.endswith(select_path):
+        return Skip("other routes")
+    # Recorders give a call that got no reply the status 0 or -1.
+    status = 0 if response.get("status") == -1 else _small_number(response.get("status"))
+    if status is None:
+        return Damage("a HAR entry with no status")
+
+    post_data, content = _part(request, "postData"), _part(response, "content")
+    sent = _read_body(post_data, request.get("bodySize"))
+    reply = _read_body(content, content.get("size"))
+    if 200 <= status < 300:  # An error needs no body.
+        if isinstance(reply, Damage):
+            return Damage(f"the response body {reply.cause}")
+        had_a_body = post_data or request.get("bodySize") not in (None, -1, 0)
+        if had_a_body and isinstance(sent, Damage | Unparsed):
+            cause = sent.cause if isinstance(sent, Damage) else "is not JSON"
+            return Damage(f"the request body {cause}")
+    return RecordedCall(
+        status or None, reply, _as_object(sent), entry.get("time"), from_server=True
+    )
+
+
+def _read_body(content: Json, stated_size: Any) -> Any:
+    """The JSON in a HAR body, or else `Damage`, or `Unparsed` for one that really was not JSON.
+
+    Recorders cut, drop, redact and mislabel bodies, and that is no fault of the server. So a body
+    that is not JSON is blamed on the server only if it has its stated size, or is a web page.
+    """
+    text = content.get("text")
+    if not text and "_file" in content:
+        return Damage("is kept in a separate _file: record with bodies embedded")
+    if not isinstance(text, str):
+        return Damage("was not recorded")
+    for reading in _readings(text, stated_size):
+        if isinstance(parsed := parse(reading), dict):
+            return parsed
+
+    data = text.encode("utf-8", "surrogatepass")
+    if content.get("encoding") == "base64":
+        data = _from_base64(text) or data
+    if _BINARY.search(data.decode("utf-8", "replace")):
+        return Damage("is binary: it was left compressed (as with gzip or br), or garbled")
+    if type(stated_size) is int and stated_size > len(data):
+        return Damage(f"was cut short: {len(data):,} bytes of a stated size of {stated_size:,}")
+    if re.fullmatch(rb"(?i)\W*(redacted|removed|omitted|filtered)\W*", data[:40]):
+        return Damage("was redacted")
+    if stated_size == len(data) or data.lstrip().startswith(b"<"):
+        return parse(data)
+    return Damage("is broken JSON: it may have been cut short, garbled or not recorded")
+
+
+def _readings(text: str, stated_size: Any) -> Iterator[str | bytes]:
+    """What `text` could stand for, whatever it is labelled as."""
+    # Some recorders write each byte of a body as one character.
+    as_bytes = text.encode("latin-1", "ignore")
+    if stated_size == len(text) == len(as_bytes):
+        yield as_bytes
+    yield text
+    yield (data := _from_base64(text) or as_bytes)
+    with suppress(zlib.error):
+        yield zlib.decompressobj(_GZIP_OR_ZLIB).decompress(data, MAX_RESPONSE_BYTES)
+
+
+def _from_base64(text: str) -> bytes | None:
+    try:
+        return base64.b64decode("".join(text.split()), validate=True)
+    except ValueError:
+        return None

@@ -1,0 +1,256 @@
+"""Read cases from a file, or from a list of mappings. All are checked before any is sent."""
+
+import difflib
+import glob
+import inspect
+import json
+import os
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml.error import YAMLError
+
+from needlepath_contract._client.sync import Client
+from needlepath_contract._conformance.cases.running import Case, CaseSource
+from needlepath_contract._conformance.files import read_record, read_text
+from needlepath_contract._contract.original import default_original
+from needlepath_contract._contract.request import (
+    MAX_REQUEST_BYTES,
+    budget_field,
+    context_fields,
+    encode,
+    task_field,
+    to_json_value,
+    with_record_ids,
+)
+from needlepath_contract._contract.schema import Json, named_schema, request_schema
+from needlepath_contract._contract.tokens import estimate_request_tokens
+from needlepath_contract._http.target import environment
+from needlepath_contract._spec.load import read_yaml
+from needlepath_contract._text import hide_key, json_type
+from needlepath_contract.errors import NeedlepathError, UnusableInputError
+from needlepath_generated.keywords import SelectFields
+
+_MOST_BYTES = 20_000_000
+_START_OF_JSON_LINES = re.compile(r'\s*\{\s*".*\}\s*\n\s*\{')
+_OWN_KEYS = ("name", "files", "keep", "drop", "min_saving")
+_REQUEST_FIELDS = {"records", "text", "task", "budget", *SelectFields.__optional_keys__}
+_SELECT_KEYWORDS = {
+    name
+    for name, parameter in inspect.signature(Client.select).parameters.items()
+    if parameter.kind is parameter.KEYWORD_ONLY
+}
+
+
+def load_cases(source: CaseSource, budget: int | None = None) -> list[Case]:
+    """The `files` of a case are found from the cases file's folder, or else the current one.
+
+    `budget` is for cases that have none.
+    """
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        origin, folder = str(path), path.parent
+        entries = _parse(origin, read_text(path, _MOST_BYTES))
+    else:
+        origin, folder = "cases", Path()
+        entries = [source] if isinstance(source, Mapping) else list(source)
+    if not entries:
+        raise UnusableInputError(f"{origin}: there are no cases")
+
+    fixtures = _Fixtures(folder)
+    cases: dict[str, Case] = {}
+    for number, entry in enumerate(entries, start=1):
+        try:
+            case = _read_case(entry, fixtures, budget)
+            if case.name in cases:
+                raise UnusableInputError("an earlier case has the same name")
+        except NeedlepathError as error:
+            raise UnusableInputError(f"{origin}: {_which(number, entry)}: {error}") from None
+        cases[case.name] = case
+    return list(cases.values())
+
+
+def _which(number: int, entry: Any) -> str:
+    name = entry.get("name") if isinstance(entry, Mapping) else None
+    return f"case {number} ({name})" if name and isinstance(name, str) else f"case {number}"
+
+
+def _read_case(entry: Any, fixtures: "_Fixtures", budget: int | None) -> Case:
+    if not isinstance(entry, Mapping):
+        raise UnusableInputError(f"expected a mapping with a name, found {json_type(entry)}")
+    _check_keys(entry, {*_OWN_KEYS, *_SELECT_KEYWORDS, *_REQUEST_FIELDS})
+    entry = {"budget": budget, **entry}
+    for key in ("name", "task", "budget"):
+        if entry.get(key) is None:
+            raise UnusableInputError(f"{key} is missing")
+    if entry.get("shadow"):
+        raise UnusableInputError("shadow would have it judged on the original: remove it")
+
+    keep, drop = _strings("keep", entry.get("keep")), _strings("drop", entry.get("drop"))
+    min_saving = entry.get("min_saving")
+    if not keep and not drop and min_saving is None:
+        raise UnusableInputError("it could never fail: give it keep, drop or min_saving")
+    if min_saving is not None and not (type(min_saving) in (int, float) and 0 <= min_saving <= 1):
+        raise UnusableInputError("min_saving: expected a number from 0 to 1, such as 0.5 for half")
+
+    request = _request(entry, fixtures)
+    inputs = [default_original(request) or "", str(entry.get("original") or "")]
+    for text in drop:
+        if not any(text in each for each in inputs):
+            shown = hide_key(text, environment("api_key"))
+            raise UnusableInputError(f'drop: "{shown}" is not in its input, so it could never fail')
+    others = _SELECT_KEYWORDS - _REQUEST_FIELDS - {"operating_point"}
+    return Case(
+        name=_string("name", entry["name"]).strip(),
+        request=request,
+        keywords={key: entry[key] for key in others if key in entry},
+        keep=keep,
+        drop=drop,
+        min_saving=min_saving,
+        tokens=estimate_request_tokens(request),
+    )
+
+
+def _request(entry: Mapping[str, Any], fixtures: "_Fixtures") -> Json:
+    """The request that `select` will make. Raises as it would, if that cannot be sent."""
+    given = [key for key in ("records", "text", "files") if entry.get(key) is not None]
+    if len(given) != 1:
+        raise UnusableInputError("give exactly one of records, text and files")
+    records = entry.get("records")
+    if given == ["files"]:
+        records = fixtures.records(_strings("files", entry["files"]))
+
+    fields = sorted(_REQUEST_FIELDS - {"records", "text"})
+    request = {key: to_json_value(entry[key]) for key in fields if entry.get(key) is not None}
+    request |= context_fields(records, entry.get("text"))
+    request["task"] = task_field(entry["task"])
+    request["budget"] = budget_field(entry["budget"], entry.get("operating_point") or "")
+
+    # The service ignores a misspelt key in these, so the case would test something else.
+    for key, schema_name in (("task", "TaskSpec"), ("budget", "BudgetSpec")):
+        if isinstance(request[key], dict):
+            _check_keys(request[key], named_schema("request", schema_name).fields, f" in {key}")
+    encode(request, request_schema(request), MAX_REQUEST_BYTES)
+    return with_record_ids(request)
+
+
+def _check_keys(mapping: Mapping[Any, Any], allowed: Collection[str], place: str = "") -> None:
+    for key in mapping:
+        if key not in allowed:
+            alike = difflib.get_close_matches(str(key), allowed, n=1)
+            advice = f"; did you mean {alike[0]}?" if alike else ""
+            raise UnusableInputError(f"unknown key {json.dumps(str(key)[:80])}{place}{advice}")
+
+
+def _string(key: str, value: Any) -> str:
+    # YAML reads 418.50 as 418.5 and 007 as 7, so a number cannot be turned back into its text.
+    if not isinstance(value, str):
+        found = json_type(value)
+        raise UnusableInputError(f"{key}: expected a string, found {found}; put it in quotes")
+    if not value.strip():
+        raise UnusableInputError(f"{key}: expected some text, found a blank string")
+    return value
+
+
+def _strings(key: str, value: Any) -> list[str]:
+    """A list of strings, or one by itself."""
+    if value is None:
+        return []
+    items = value if isinstance(value, list | tuple) else [value]
+    texts = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
+    return [_string(key, text) for text in texts]
+
+
+class _Fixtures:
+    """The files that cases name. Each is read once, however many cases use it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._records: dict[str, Json] = {}
+
+    def records(self, patterns: list[str]) -> list[Json]:
+        if not patterns:
+            raise UnusableInputError("files: the list is empty")
+        names = [name for pattern in patterns for name in self._names(pattern)]
+        records = []
+        characters = 0
+        for name in dict.fromkeys(names):
+            if name not in self._records:
+                self._records[name] = read_record(self._folder / name, Path(name).as_posix())
+            records.append(self._records[name])
+            characters += len(records[-1]["text"])
+            if characters > MAX_REQUEST_BYTES:
+                raise UnusableInputError(f"files: over the limit of {MAX_REQUEST_BYTES:,} bytes")
+        return records
+
+    def _names(self, pattern: str) -> list[str]:
+        if (self._folder / pattern).is_file():
+            return [pattern]
+        # Unlike Path.glob, this takes absolute patterns and leaves out hidden files, as shells do.
+        found = glob.glob(pattern, root_dir=self._folder, recursive=True)  # noqa: PTH207
+        names = sorted(name for name in found if (self._folder / name).is_file())
+        if not names:
+            raise UnusableInputError(f"files: {pattern} matches no file in {self._folder}")
+        return names
+
+
+def _parse(origin: str, text: str) -> list[Any]:
+    """The entries of JSON, JSON Lines or YAML. Each document is one entry, or a list of them."""
+    try:
+        documents = _documents(origin, text.replace("\r", "\n"))
+    except RecursionError:
+        raise UnusableInputError(f"{origin}: nested too deeply") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        raise UnusableInputError(f"{origin}{_explain(error)}") from None
+
+    entries = []
+    for document in documents:
+        if isinstance(document, list):
+            entries += document
+        elif document is not None:
+            entries.append(document)
+    return entries
+
+
+def _documents(origin: str, text: str) -> list[Any]:
+    try:
+        return [_parse_json(text)]
+    except json.JSONDecodeError:
+        if _START_OF_JSON_LINES.match(text):
+            return _json_lines(origin, text)
+    return read_yaml(text)
+
+
+def _json_lines(origin: str, text: str) -> list[Any]:
+    documents = []
+    for number, line in enumerate(text.split("\n"), start=1):
+        try:
+            documents += [_parse_json(line)] if line.strip() else []
+        except json.JSONDecodeError as error:
+            raise UnusableInputError(f"{origin}, line {number}: not JSON ({error.msg})") from None
+    return documents
+
+
+def _parse_json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=_without_repeats)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A second `keep` would otherwise replace the first without a word."""
+    mapping = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"found duplicate key {json.dumps(key[:80])}")
+        mapping[key] = value
+    return mapping
+
+
+def _explain(error: Exception) -> str:
+    """The place and the problem, but not the snippet or the value, which may be record text."""
+    mark = getattr(error, "problem_mark", None)
+    place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+    problem = str(getattr(error, "problem", None) or error)
+    first_line, _, _ = problem.partition("\n")
+    return f"{place}: not valid YAML or JSON ({first_line.partition(' with value')[0][:200]})"

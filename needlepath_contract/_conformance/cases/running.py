@@ -1,0 +1,195 @@
+"""A team's own case: a select call, and what the model's context must then hold or lack.
+
+A case goes through the real `Client`, so it is judged on what the model would get. Its reply is
+held to the clauses too, as a recorded one would be.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import attrs
+
+from needlepath_contract._client.sync import Client
+from needlepath_contract._conformance.pacing import HeldBackError, Pacer
+from needlepath_contract._conformance.report.builder import Origin, ReportBuilder
+from needlepath_contract._conformance.report.model import CASE_PREFIX, ClauseResult, Finding
+from needlepath_contract._contract.choice import Reason
+from needlepath_contract._contract.clauses import CLAUSES
+from needlepath_contract._contract.exchange import Exchange, Stage
+from needlepath_contract._contract.original import default_original
+from needlepath_contract._contract.schema import Json, reply_schema
+from needlepath_contract._contract.selection import Selection
+from needlepath_contract._http.target import Target
+from needlepath_contract._text import count, hide_key
+from needlepath_contract.errors import (
+    AuthenticationError,
+    ContractError,
+    InvalidRequestError,
+    NeedlepathError,
+    TransportError,
+    UnusableInputError,
+)
+
+CaseSource = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+"""The path of a cases file, or the cases themselves."""
+
+# With these, the client falls back because something broke, and not because the engine chose to.
+# Every `keep` would then hold on the original, and prove nothing.
+BREAKDOWNS = (
+    Reason.CALL_FAILED,
+    Reason.SELECTION_ERROR,
+    Reason.FOREIGN_TEXT,
+    Reason.UNKNOWN_RECORD,
+    Reason.UNREADABLE,
+)
+# No other case would fare better after one of these.
+_ENDS_THE_RUN = (UnusableInputError, InvalidRequestError, AuthenticationError, TransportError)
+
+
+@attrs.frozen(kw_only=True, repr=False, eq=False)
+class Case:
+    name: str
+    request: Json
+    """The keywords of `select` that are fields of the request, as they are sent."""
+    keywords: Json
+    """Its other keywords, such as `original`."""
+    keep: list[str]
+    drop: list[str]
+    min_saving: float | None
+    tokens: int
+    """What its call should be billed."""
+
+    @property
+    def id(self) -> str:
+        return CASE_PREFIX + self.name
+
+    def with_budget(self, **fields: Any) -> "Case":
+        budget = self.request["budget"] | fields
+        return attrs.evolve(self, request=self.request | {"budget": budget})
+
+    def unsent_result(self) -> ClauseResult:
+        demands = [
+            f"{verb} {count(len(strings), 'string')}"
+            for verb, strings in (("keeps", self.keep), ("drops", self.drop))
+            if strings
+        ]
+        if self.min_saving is not None:
+            demands.append(f"saves at least {self.min_saving * 100:g}%")
+        return ClauseResult(
+            id=self.id,
+            level="MUST",
+            text=f"The model's context {' and '.join(demands)}.",
+            status="not_exercised",
+            cause="the run ended before it",
+        )
+
+
+class CaseCall(NamedTuple):
+    """A case's call. If it has neither a selection nor an error, it was held back."""
+
+    case: Case
+    api_key: str = ""
+    selection: Selection | None = None
+    error: NeedlepathError | None = None
+
+
+class CaseRunner:
+    """Sends cases under one operating point, unless they pin their own."""
+
+    def __init__(self, target: Target, label: str, pacer: Pacer, timeout: float) -> None:
+        self._api_key = target.key
+        self._label = label
+        self._pacer = pacer
+        # The pacer does the retrying, since it has to count every request.
+        self._client = Client(
+            target.key, target.name, label, timeout=timeout, max_retries=0, circuit_breaker=False
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def send(self, case: Case) -> CaseCall:
+        label = case.request["budget"]["operating_point"] or self._label
+        case = case.with_budget(operating_point=label)
+        try:
+            selection = self._pacer.send(
+                lambda: self._client.select(**case.request, **case.keywords)
+            )
+        except HeldBackError:
+            return CaseCall(case)
+        except _ENDS_THE_RUN as error:
+            raise UnusableInputError(f"{error} ({case.id})") from None
+        except NeedlepathError as error:
+            return CaseCall(case, error=error)
+        return CaseCall(case, self._api_key, selection)
+
+
+@attrs.frozen
+class CaseOutcome:
+    result: ClauseResult
+    exchange: Exchange | None = None
+    """None if there was no usable reply."""
+    lost: list[str] = attrs.Factory(list)
+    """The strings of `keep` that the context lacks."""
+    is_trimmed: bool = False
+    """Whether the model's context differs from the original."""
+
+
+def judge_case(call: CaseCall, builder: ReportBuilder) -> CaseOutcome:
+    """Judge a case on its context, and add its reply to the clauses of `builder`."""
+    case, api_key, selection, error = call
+    if error:
+        for violation in error.violations if isinstance(error, ContractError) else ():
+            builder.add_violation(violation, Origin(case.id))
+        failure = ("call", "a usable reply", f"{type(error).__name__}: {error}")
+        return CaseOutcome(_result(case, [failure], reason=Reason.CALL_FAILED.value, saving=0.0))
+    if selection is None:
+        return CaseOutcome(case.unsent_result())
+
+    exchange = Exchange.build(
+        reply_schema("select"),
+        selection.raw,
+        {**(case.keywords.get("extra_body") or {}), **case.request}
+        | {"request_id": selection.request_id},
+        stage=Stage.AUDIT,  # Unlike a probe's, these records are the team's, and are not shown.
+        from_server=True,
+        earlier_policies=builder.policies_by_label,
+        api_key=api_key,
+    )
+    violations, _ = builder.add(exchange, Origin(case.id))
+
+    context, before = selection.context, exchange.reply.get("tokens_before", 0)
+    saving = selection.tokens_saved / before if selection.tokens_saved else 0.0
+    lost = [hide_key(text, api_key) for text in case.keep if text not in context]
+    kept = [hide_key(text, api_key) for text in case.drop if text in context]
+
+    failures = []  # The path, the expected and the actual of each.
+    if selection.reason in BREAKDOWNS:
+        found = f"a fallback to the original ({selection.reason})"
+        failures.append(("call", "a usable reply", found))
+    failures += [("keep", f'"{text}" in the context', "it was lost") for text in lost]
+    failures += [("drop", f'no "{text}" in the context', "it is there") for text in kept]
+    if saving < (case.min_saving or 0):
+        failures.append(("min_saving", f"a saving of at least {case.min_saving}", f"{saving:.4f}"))
+    for violation in violations:
+        is_binding = builder.options.strict or CLAUSES.clauses[violation.clause].level == "MUST"
+        if is_binding and not builder.options.excuses(violation.clause):
+            failures.append(("reply", f"one that keeps to {violation.clause}", str(violation)))
+
+    seconds = round((selection.latency_ms or 0) / 1000, 3)
+    result = _result(
+        case, failures, reason=selection.reason.value, saving=round(saving, 4), seconds=seconds
+    )
+    originals = (case.keywords.get("original"), default_original(case.request))
+    return CaseOutcome(result, exchange, lost, is_trimmed=context not in originals)
+
+
+def _result(case: Case, failures: list[tuple[str, str, str]], **details: Any) -> ClauseResult:
+    findings = [
+        Finding(path=path, expected=expected, actual=actual, count=1, where=[case.id])
+        for path, expected, actual in failures
+    ]
+    status = "failed" if findings else "passed"
+    details |= {"status": status, "findings": findings, "cause": None}
+    return attrs.evolve(case.unsent_result(), **details)

@@ -1,0 +1,1 @@
+"""The `conformance` command: probes against a live server. Start at `run`."""
