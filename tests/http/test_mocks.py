@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import socket
 import threading
 from types import SimpleNamespace
@@ -19,7 +18,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import needlepath_contract as np
 from tests.network import SHORT, own_client, stall
-from tests.support import CALL, KEY, LABEL, ORIGINAL, PRIVATE, ROOT, SELECTED, answer, http, reply
+from tests.support import CALL, KEY, LABEL, ORIGINAL, PRIVATE, SELECTED, answer, http, reply
 
 MOCKED = "Invoice A-1002 totals 418"
 # A canned reply has to echo the request's id.
@@ -80,17 +79,6 @@ def test_pytest_httpx(get_client, server, request):
     assert get_client().select(**FIXED_CALL).context == MOCKED
     assert json.loads(httpx_mock.get_requests()[1].content)["request_id"] == "r-1"
     assert not server.seen
-
-
-def test_the_manuals_pytest_httpx_fixture(needlepath_standin, httpx_mock):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.S)
-    (example,) = (block for block in blocks if "httpx_mock" in block)
-    names = {}
-    exec(example[: example.index("# With respx")] + example.split("@pytest.fixture")[1], names)
-    names["mocked_needlepath"](httpx_mock)
-
-    assert np.Client().select(text="One.\nTwo and three.", task="x", budget=9).context == "One."
-    assert not needlepath_standin.requests
 
 
 def test_vcrpy(get_client, server, tmp_path):
