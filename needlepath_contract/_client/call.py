@@ -85,7 +85,7 @@ class SelectCall:
         sent = requests.with_record_ids(self._body)
         data = requests.encode(sent, request_schema(sent), settings.max_request_bytes)
         if self._unsent_keys:
-            log.log_unsent_keys(self._origin, self._unsent_keys, settings.target.key)
+            log.log_unsent_keys(self._origin, self._unsent_keys, sent, settings.target.key)
         self._operating_point = sent["budget"]["operating_point"]
         self._delivery = Delivery(settings, self._breaker, "select", self._started, sent, data)
         return self._delivery

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 from needlepath_contract._contract.choice import Reason
 from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.original import texts_in
+from needlepath_contract._contract.schema import Json
 from needlepath_contract._contract.selection import Selection
 from needlepath_contract._text import redact
 from needlepath_contract._version import __version__
@@ -67,9 +69,8 @@ def _warn_once(origin: str, kind: str, names: Iterable[str], message: str, most:
         warn_now_and_then(origin, kind, message.format(", ".join(new)))
 
 
-def log_unsent_keys(origin: str, keys: set[str], api_key: str) -> None:
-    # A column's name may have spaces, which `redact` takes for a sign of text.
-    names = (key if redact(name := key.replace(" ", "_"), api_key) == name else "?" for key in keys)
+def log_unsent_keys(origin: str, keys: set[str], request: Json, api_key: str) -> None:
+    names = (redact(key, api_key, texts_in(request)) for key in keys)
     message = "these keys of a record are not in the spec, so they are not sent: {}"
     _warn_once(origin, "unsent keys", names, message, _MOST_KINDS)
 

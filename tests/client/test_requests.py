@@ -133,7 +133,7 @@ def test_a_rows_other_keys_are_not_sent_and_are_named_once(connect, standin, cap
     database = sqlite3.connect(":memory:")
     database.row_factory = sqlite3.Row
     query = "select 7 as id, 'a' as text, x'00' as embedding"
-    other = {"id": "b", "text": "b", "embedding": [math.nan], "Owner Name": PRIVATE, KEY: 1}
+    other = {"id": "b", "text": "b", "embedding": [math.nan], "ownerId": 5, KEY: 1}
     client = connect(standin)
     for _ in range(3):
         client.with_options().select(**CALL | {"records": [*database.execute(query), other]})
@@ -143,7 +143,10 @@ def test_a_rows_other_keys_are_not_sent_and_are_named_once(connect, standin, cap
         {"id": "b", "text": "b"},
     ]
     (line,) = caplog.messages
-    assert line.endswith("not sent: ?, Owner Name, embedding") and "embedding" in other
+    assert (
+        line.endswith(f"not sent: <{len(KEY)} characters>, embedding, ownerId")
+        and "embedding" in other
+    )
 
 
 @pytest.mark.parametrize("make", [dict, Record])
