@@ -7,11 +7,11 @@ from typing import Any
 
 from needlepath_contract._client.async_ import AsyncClient
 from needlepath_contract._client.sync import Client
-from needlepath_contract._conformance.cases import CaseSource
-from needlepath_contract._conformance.options import Options, read_known_failures
-from needlepath_contract._conformance.plan import make_plan
-from needlepath_contract._conformance.report import ClauseResult, Finding, Report
-from needlepath_contract._conformance.suite import Run
+from needlepath_contract._conformance.cases.running import CaseSource
+from needlepath_contract._conformance.live.baseline import read_baseline
+from needlepath_contract._conformance.live.run import Run, make_plan
+from needlepath_contract._conformance.report.builder import Options, read_known_failures
+from needlepath_contract._conformance.report.model import ClauseResult, Finding, Report
 from needlepath_contract._http.target import Target, environment, setting
 from needlepath_contract._standin.engine import DEFAULT_LABEL
 from needlepath_contract._standin.script import Script
@@ -23,7 +23,10 @@ __all__ = ["ClauseResult", "Finding", "Received", "Report", "StandIn", "run_conf
 
 
 class StandIn(Server):
-    """A stand-in on a free loopback port: `with StandIn() as server:`."""
+    """A stand-in on a free loopback port: `with StandIn() as server:`.
+
+    `api_key` is the key that it accepts, or a list of them. `faults` names clauses to break.
+    """
 
     operating_point = DEFAULT_LABEL
 
@@ -96,6 +99,7 @@ def run_conformance(
     *,
     only: str | Iterable[str] = (),
     known_failures: str | os.PathLike[str] | Iterable[str] = (),
+    baseline: str | os.PathLike[str] | None = None,
     strict: bool = False,
     timeout: float = 30.0,
     max_requests: int | None = None,
@@ -114,6 +118,7 @@ def run_conformance(
         cases: The path of a cases file, or the cases themselves as mappings.
         only: Patterns of the clauses and cases to run. The default is all of them.
         known_failures: The path of a known-failures file, or a list of patterns.
+        baseline: The path of an earlier JSON report, to fail on what has changed since.
         strict: Fail on SHOULD clauses too.
         timeout: For each request, in seconds.
         max_requests: The most requests to send, retries included.
@@ -123,7 +128,7 @@ def run_conformance(
     Raises:
         NeedlepathError: A setting, the cases or a pattern cannot be used. Nothing was sent.
     """
-    from needlepath_contract._conformance.case_files import load_cases  # It imports YAML.
+    from needlepath_contract._conformance.cases.loading import load_cases  # It imports YAML.
 
     if not isinstance(base_url, str) or not base_url.strip():
         raise ConfigurationError("base_url must be the URL of the server to judge")
@@ -145,4 +150,5 @@ def run_conformance(
         key_in_url=probe_key_in_url,
         oversize=probe_oversize,
     )
-    return Run(plan, target, timeout=timeout, max_requests=max_requests).report()
+    earlier = None if baseline is None else read_baseline(Path(baseline))
+    return Run(plan, target, timeout=timeout, max_requests=max_requests, baseline=earlier).report()

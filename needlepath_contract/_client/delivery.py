@@ -111,9 +111,6 @@ def is_retryable(error: errors.NeedlepathError, role: str = "select") -> bool:
     return isinstance(error, errors.TransportError) and not isinstance(error, errors.ProxyError)
 
 
-may_pass = is_retryable  # MOVED
-
-
 def status_error(reply: Reply, api_key: str, request: Json | None = None) -> errors.StatusError:
     """The error for a reply. Its message repeats neither the key nor the text in `request`."""
     request = request or {}

@@ -172,9 +172,10 @@ def _own_descriptor(path: Path) -> int | None:
     Opening such a path again would give a second position in the file, so that the program's own
     output and our lines would overwrite each other.
     """
-    for descriptor in (1, 2, int(path.name) if path.name.isdecimal() else 0):
+    numbered = [int(path.name)] if path.name.isdecimal() else []
+    for descriptor in (1, 2, *numbered):
         with contextlib.suppress(OSError, OverflowError):
-            if descriptor and os.path.samestat(path.stat(), os.fstat(descriptor)):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
                 return descriptor
     return None
 

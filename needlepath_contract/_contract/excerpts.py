@@ -156,11 +156,12 @@ def cut_to_ceiling(
         characters_left -= len(block) + len(SEPARATOR)
         return True
 
+    # Each pass keeps the excerpts that fit, and collects those that do not.
     too_long = [excerpt for excerpt in required if not keep_if_it_fits(excerpt)]
     if not too_long:
         left_out = [excerpt for excerpt in others if not keep_if_it_fits(excerpt)]
         too_long = [] if kept else left_out
-    room = min(words_left, (characters_left - 3) // 4)
+    room = min(words_left, (characters_left - most_characters(0)) // 4)
     if too_long and room > 0:
         excerpt, title = too_long[0], heading(too_long[0])
         block = start_of(title + excerpt.text, room)

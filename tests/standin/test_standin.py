@@ -203,13 +203,24 @@ def test_the_select_command_says_what_it_printed(
 
 
 def test_the_serve_command(command, monkeypatch):
-    arguments = ["serve", "--port", "0", "--api-key", KEY, "--fault", "echo/exact"]
+    arguments = [
+        "serve",
+        "--port",
+        "0",
+        "--api-key",
+        KEY,
+        "--api-key",
+        "key-b",
+        "--fault",
+        "echo/exact",
+    ]
     program = [sys.executable, "-m", "needlepath_contract", *arguments]
     with subprocess.Popen(program, stdout=subprocess.PIPE, text=True) as server:
         banner = server.stdout.readline()
         monkeypatch.setenv("NEEDLEPATH_API_KEY", KEY)
         monkeypatch.setenv("NEEDLEPATH_BASE_URL", banner.split()[1])
-        done = command("conformance")
+        done = command("conformance", "--only", "echo/exact")
+        second = np.Client("key-b", operating_point=LABEL).try_select(**CALL)
         server.terminate()
-    assert (done.status, server.returncode) == (1, 0) and KEY not in banner
+    assert (done.status, server.returncode) == (1, 0) and KEY not in banner and second.applied
     assert command("serve", "--fault", "no/such").status == 2
