@@ -1,0 +1,104 @@
+"""Score one way of trimming on one run, and turn the scores of many runs into figures."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+from statistics import fmean
+from typing import Any
+
+from needlepath_contract._agents.history import find_results
+from needlepath_contract._contract.tokens import estimate_tokens
+from needlepath_contract._replay.runs import Run, part_size
+from needlepath_contract._replay.values import Text
+
+# The price of an input token under a provider's prompt cache, where an ordinary one costs 1.
+_CACHED_PRICE = 0.1
+_NEW_PRICE = 1.25
+
+Shown = Mapping[int, str]
+"""The text that the model is shown for each tool result, by the result's position in its run."""
+
+Score = Counter[str]
+"""Counts that can be added up over runs."""
+
+Row = dict[str, Any]
+"""The figures of one way of trimming, as the JSON report has them."""
+
+_TOTALS = ("runs", "results", "values", "model_tokens", "calls", "selections", "tokens_billed")
+# Each share is one count over another.
+_SHARES = {
+    "kept": ("kept", "values"),
+    "kept_with_context": ("kept_with_context", "values"),
+    "clean": ("clean", "runs"),
+    "model_cost": ("model_tokens", "untrimmed"),
+    "bill": ("tokens_billed", "untrimmed"),
+}
+
+
+def shown_in(run: Run, messages: list[Any]) -> Shown:
+    """The tool results in a trimmed copy of the run's messages."""
+    return dict(zip(run.results, (result.text for result in find_results(messages)), strict=True))
+
+
+def truncate(text: str, budget: int) -> str:
+    """As much of the start and the end of `text` as fits in `budget` tokens."""
+    if estimate_tokens(text) <= budget:
+        return text
+
+    def ends(length: int) -> str:
+        return f"{text[:length]}\n…\n{text[len(text) - length :]}"
+
+    # A token is at most four characters, so each end has at most two for each token of the budget.
+    lengths = range(1, min(2 * budget, len(text) // 2))
+    return ends(bisect_right(lengths, budget, key=lambda length: estimate_tokens(ends(length))))
+
+
+def score(run: Run, prompts: Sequence[Shown], tool: str = "") -> Score:
+    """`prompts` is what the model is shown at each turn, and `tool` a definition added to each."""
+    counts = Counter(runs=1, results=len(run.results))
+    searchable = cache(Text)
+    for values, shown in zip(run.turns.values(), prompts, strict=True):
+        for value in values:
+            results = (searchable(shown[position]) for position in value.sources)
+            holders = [result for result in results if result.find(value.text) is not None]
+            counts["values"] += 1
+            counts["kept"] += bool(holders)
+            counts["kept_with_context"] += any(map(value.has_context_in, holders))
+    counts["clean"] = int(counts["kept"] == counts["values"])
+    counts["model_tokens"] = _model_cost(run, prompts, part_size(tool) if tool else 0)
+    counts["untrimmed"] = _model_cost(run, [run.results] * len(prompts), 0)
+    return counts
+
+
+def _model_cost(run: Run, prompts: Sequence[Shown], tool_size: int) -> int:
+    """What the prompts cost, if the parts that each starts with are cached from the one before."""
+    cost = 0.0
+    sizes_so_far = [tool_size]  # Item n is the size of the prompt up to position n.
+    previous = None
+    for turn, shown in zip(run.turns, prompts, strict=True):
+        if previous is not None and shown is not previous:
+            changed = (position for position, text in previous.items() if shown[position] != text)
+            del sizes_so_far[min(changed, default=turn) + 1 :]
+        cached = 0 if previous is None else sizes_so_far[-1]
+        for position in range(len(sizes_so_far) - 1, turn):
+            is_cut = shown.get(position) != run.results.get(position)
+            size = part_size(shown[position]) if is_cut else run.sizes[position]
+            sizes_so_far.append(sizes_so_far[-1] + size)
+        cost += _CACHED_PRICE * cached + _NEW_PRICE * (sizes_so_far[-1] - cached)
+        previous = shown
+    return round(cost)
+
+
+def make_row(method: str, budget: int | None, kinds: dict[str, Score]) -> Row:
+    by_kind = {name: _figures([counts]) for name, counts in sorted(kinds.items())}
+    return {"method": method, "budget": budget, **_figures(kinds.values()), "kinds": by_kind}
+
+
+def _figures(kinds: Collection[Score]) -> Row:
+    """The totals, and each share as its mean over the kinds of run, so that all weigh the same."""
+    found: Row = {name: sum(kind[name] for kind in kinds) for name in _TOTALS}
+    for name, (part, whole) in _SHARES.items():
+        shares = [kind[part] / kind[whole] for kind in kinds if kind[whole]]
+        found[name] = round(fmean(shares), 4) if shares else None
+    return found

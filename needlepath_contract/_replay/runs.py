@@ -1,0 +1,164 @@
+"""Read recorded runs, and make a run the same in every message format.
+
+The formats divide one conversation differently: Anthropic puts several tool results in a message,
+and Responses makes several items of one reply. So a run is measured in *parts*. A part is a tool
+result, a text from the user or the system, or all that the model wrote in one turn.
+"""
+
+import gzip
+import io
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from pathlib import Path
+from typing import Any, TextIO
+
+from needlepath_contract._agents import history
+from needlepath_contract._conformance.files import open_input
+from needlepath_contract._contract.tokens import estimate_tokens
+from needlepath_contract._replay.values import Index, Value, find_values
+from needlepath_contract.errors import UnusableInputError
+
+MAX_LINE_CHARACTERS = 32_000_000
+_TOKENS_AROUND_A_PART = 4
+
+
+def part_size(*texts: str) -> int:
+    return _TOKENS_AROUND_A_PART + sum(map(estimate_tokens, texts))
+
+
+class Run:
+    """One run, up to the model's last turn. What follows that was never in a prompt."""
+
+    def __init__(self, where: str, line: dict[str, Any]) -> None:
+        self.where = where
+        self.kind = str(line.get("kind") or "")
+        # Anthropic and Responses keep the system prompt beside the messages.
+        system = {"role": "system", "content": line.get("system") or line.get("instructions")}
+        self.messages = [system, *line["messages"]]
+        while self.messages and not history.is_from_model(self.messages[-1]):
+            self.messages.pop()
+
+        self.sizes: list[int] = []
+        """The tokens of each part. A part's position is its index here."""
+        self.results: dict[int, str] = {}
+        """The text of each tool result, by its position."""
+        self.turns: dict[int, list[Value]] = {}
+        """The values that the model used in each turn, by the turn's position."""
+        self._split_into_parts()
+
+    def _split_into_parts(self) -> None:
+        results_in = defaultdict(list)
+        for result in history.find_results(self.messages):
+            results_in[result.paths[0][0]].append(result.text)
+
+        results, said = Index(), Index()
+        by_author = groupby(enumerate(self.messages), lambda pair: history.is_from_model(pair[1]))
+        for is_model, group in by_author:
+            if is_model:
+                self._add_turn([message for _, message in group], results, said)
+                continue
+            for index, message in group:
+                for text in results_in[index]:
+                    self.results[len(self.sizes)] = text
+                    results.add(len(self.sizes), text)
+                    self.sizes.append(part_size(text))
+                if text := history.said(message):
+                    said.add(len(self.sizes), text.lower())
+                    self.sizes.append(part_size(text))
+
+    def _add_turn(self, messages: list[Any], results: Index, said: Index) -> None:
+        text = "\n".join(filter(None, map(history.said, messages)))
+        calls = [call for message in messages for call in history.find_calls(message)]
+        parsed = [_parse_arguments(call.arguments) for call in calls]
+        arguments = list(_leaves(parsed))
+        # Beside a tool call, the model's text is thinking aloud, so only the call is judged.
+        values = find_values(arguments or [text], bool(arguments), results, said)
+        self.turns[len(self.sizes)] = values
+        said.add(len(self.sizes), " ".join([text, *arguments]).lower())
+        # Some formats keep the model's own spacing of the JSON and some do not, so it is redone.
+        as_json = [json.dumps(each, ensure_ascii=False) for each in parsed]
+        self.sizes.append(part_size(text, *(call.name for call in calls), *as_json))
+
+
+def _parse_arguments(arguments: str) -> Any:
+    try:
+        return json.loads(arguments or "{}")
+    except ValueError:  # Models write broken JSON, and some tools take plain text.
+        return arguments
+
+
+def _leaves(data: Any) -> Iterator[str]:
+    if isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _leaves(item)
+    elif not isinstance(data, bool | None):
+        yield str(data)
+
+
+def find_files(names: Iterable[str]) -> list[str]:
+    """The files named, with each folder replaced by the JSON Lines files in it."""
+    files = []
+    for name in names:
+        found = [*Path(name).glob("*.jsonl"), *Path(name).glob("*.jsonl.gz")]
+        files += sorted(map(str, found)) or [name]
+    return list(dict.fromkeys(files))
+
+
+def read_runs(files: Iterable[str]) -> Iterator[Run]:
+    """Each run in which the model took a turn, one at a time."""
+    missing = "no runs: no line has a message from the model"
+    for run in chain.from_iterable(map(read_file, files)):
+        if run.turns:
+            if missing:
+                missing = "" if run.results else "no tool results that the model went on to read"
+            yield run
+    if missing:
+        raise UnusableInputError(missing)
+
+
+def read_file(name: str) -> Iterator[Run]:
+    number = 1
+    try:
+        with open_input(name) as file:
+            lines = _as_text(file)
+            while line := lines.readline(MAX_LINE_CHARACTERS + 1):
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise UnusableInputError(f"over {MAX_LINE_CHARACTERS:,} characters long")
+                if not line.isspace():
+                    yield Run(f"{name}:{number}", _parse_line(line))
+                number += 1
+        return
+    except IsADirectoryError:
+        raise UnusableInputError(f"{name}: no runs: it has no .jsonl or .jsonl.gz file") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        cause = "the gzip data is damaged or unfinished"
+    except UnicodeError:
+        cause = "not UTF-8 or UTF-16 text"
+    except RecursionError:
+        cause = "nested too deeply"
+    except UnusableInputError as error:
+        cause = str(error)
+    raise UnusableInputError(f"{name}:{number}: {cause}")
+
+
+def _as_text(file: Any) -> TextIO:
+    stream: Any = io.BufferedReader(file)
+    if stream.peek(2).startswith(b"\x1f\x8b"):
+        stream = gzip.GzipFile(fileobj=stream)
+    # A byte that is not text is kept until its own line is parsed, so that we name the right line.
+    return io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), "surrogateescape")
+
+
+def _parse_line(line: str) -> dict[str, Any]:
+    data = line.encode()
+    try:
+        fields = json.loads(data)
+    except ValueError:
+        raise UnusableInputError("not JSON: save each run whole on a line of its own") from None
+    match fields:
+        case {"messages": list(messages)} if all(isinstance(each, dict) for each in messages):
+            return dict(fields)
+    raise UnusableInputError('expected an object with a "messages" list of objects')
