@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ssl
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self, Unpack
 
 import httpx
@@ -130,7 +131,7 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
     async def aclose(self) -> None:
         """Close this event loop's connections. Calls in flight are left to finish."""
         if self._owns_connections:
-            await self._wait_until_recorded()
+            await _wait_until_written(self._settings.record_to)
             await self._sender.aclose()
 
     async def __aenter__(self) -> Self:
@@ -158,13 +159,7 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
             with call:
                 return call.read(await self._send(call.prepare()))
         finally:
-            await self._wait_until_recorded(call.deadline)
-
-    async def _wait_until_recorded(self, deadline: float | None = None) -> None:
-        if pending := recording.unwritten(self._settings.record_to, deadline):
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(pending[1]):
-                    await asyncio.wrap_future(pending[0])
+            await _wait_until_written(call.recorded_to, call.deadline)
 
     async def _fetch(self, delivery: Delivery) -> Json:
         return self._checked_fields(delivery, await self._send(delivery))
@@ -181,3 +176,11 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
                     if pause is None:
                         raise
                 await asyncio.sleep(pause)
+
+
+async def _wait_until_written(path: Path | None, deadline: float | None = None) -> None:
+    if pending := recording.unwritten(path, deadline):
+        written, seconds = pending
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await asyncio.wrap_future(written)

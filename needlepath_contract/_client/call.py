@@ -3,6 +3,7 @@
 import numbers
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from needlepath_contract._client import log, recording
@@ -59,7 +60,8 @@ class SelectCall:
         self._delivery: Delivery | None = None
         self._exchange: Exchange | None = None
         self._selection: Selection | None = None
-        self._can_fall_back = False
+        self.recorded_to: Path | None = None
+        self._can_fall_back = False  # Until `original` and `ceiling` are known to be valid.
 
     @property
     def deadline(self) -> float:
@@ -103,7 +105,7 @@ class SelectCall:
                 self._span.end(self._selection, error)
         if self._selection and self._settings.record_to:
             with log.logging_errors(self._origin, "record_to"):
-                self._record(self._selection)
+                self._record(self._selection, self._settings.record_to)
         if self._selection and self._settings.on_call is not None:
             with log.logging_errors(self._origin, "on_call"):
                 self._settings.on_call(self._selection)
@@ -204,16 +206,16 @@ class SelectCall:
         log.log_surprises(self._origin, self._selection, exchange)
         return self._selection
 
-    def _record(self, selection: Selection) -> None:
-        settings, metadata = self._settings, selection.metadata()
+    def _record(self, selection: Selection, path: Path) -> None:
+        metadata = selection.metadata()
         response = self._exchange.raw_reply if self._exchange else None
         if self._last_reply and not isinstance(response, dict):
             response = self._last_reply.body.decode("utf-8", "replace")
         facts = {name: metadata[name] for name in _RECORDED_FACTS}
         facts |= {"operating_point": self._operating_point, "response": response}
         request = self._delivery.request.content if self._delivery else b"null"
-        assert settings.record_to is not None
-        recording.record(settings.record_to, facts, request, settings.target.key, self._origin)
+        recording.record(path, facts, request, self._settings.target.key, self._origin)
+        self.recorded_to = path
 
 
 def check_response(

@@ -114,16 +114,19 @@ def unwritten(
 
 def wait_until_written(path: Path | None, deadline: float | None = None) -> None:
     if pending := unwritten(path, deadline):
-        concurrent.futures.wait([pending[0]], timeout=pending[1])
+        written, seconds = pending
+        concurrent.futures.wait([written], timeout=seconds)
 
 
 @atexit.register
 def _wait_at_exit() -> None:
-    for path in list(_queues):
-        wait_until_written(path)
-        if lost := len(_queues.get(path, ())):
-            message = f"record_to: {path} is blocked, so {lost:,} lines were not written."
-            warn_now_and_then(str(path), "record_to", message)
+    """Let each queue drain for as long as it is moving."""
+    for path, queue in list(_queues.items()):
+        for line in list(queue):
+            if not concurrent.futures.wait([line.written], timeout=2 * LONGEST_WAIT).done:
+                message = f"record_to: {path} is blocked, so {len(queue):,} lines are lost."
+                warn_now_and_then(str(path), "record_to", message)
+                break
 
 
 def _write_queue(path: Path, origin: str) -> None:

@@ -155,7 +155,7 @@ class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
             with call:
                 return call.read(self._send(call.prepare()))
         finally:
-            recording.wait_until_written(self._settings.record_to, call.deadline)
+            recording.wait_until_written(call.recorded_to, call.deadline)
 
     def _fetch(self, delivery: Delivery) -> Json:
         return self._checked_fields(delivery, self._send(delivery))

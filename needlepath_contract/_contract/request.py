@@ -135,6 +135,7 @@ def context_fields(records: Any, text: Any, unsent_keys: set[str] | None = None)
 
 
 def _convert_record(record: Any, unsent_keys: set[str]) -> Any:
+    converted: Any
     if type(record) is Record:
         try:  # A shortcut, since this is the main cost of a request with many records.
             converted = _convert_fields(record.to_dict(), 0)

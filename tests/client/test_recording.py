@@ -143,6 +143,18 @@ def test_a_full_pipe_does_not_block_the_event_loop(peer, tmp_path):
         assert [json.loads(reader.readline())["status"] for _ in range(3)] == [200] * 3
 
 
+def test_a_line_that_is_queued_at_exit_is_still_written(peer, tmp_path):
+    program = f"""
+import fcntl
+from needlepath_contract import Client
+with open("calls.jsonl", "w") as file:
+    fcntl.flock(file, fcntl.LOCK_EX)
+    Client("k3y", "{peer().url}", "p", record_to=file.name).try_select(**{CALL}, timeout=0.1)
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert len(lines_of(tmp_path / "calls.jsonl")) == 1
+
+
 def test_the_file_behind_standard_output_keeps_its_mode_and_its_text(peer, tmp_path):
     program = f"""
 from needlepath_contract import Client
