@@ -15,10 +15,12 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from cachetools import LRUCache
 
 from needlepath_contract._agents.answer import Answer
+from needlepath_contract._agents.bridge import AnyClient
 from needlepath_contract._agents.shared import Cache, SharedCache
 from needlepath_contract._agents.split import fits
 
@@ -31,10 +33,18 @@ _DAY = 24 * 60 * 60
 _ANSWER_SECONDS = 7 * _DAY
 _FLAG_SECONDS = 90 * _DAY
 _FLAG_PREFIX = "needlepath:flag:"
+_FLAG = "1"
 
-# The digests of flagged texts, for every trimmer in the process. They are kept apart by the
-# service's URL, so that one test's stand-in does not flag a text for the next test.
-_flags: dict[str, set[str]] = {}
+
+class _Flags(set[str]):
+    """The digests of the texts that one service has flagged. Every trimmer of it shares these."""
+
+
+_flags_by_url: WeakValueDictionary[str, _Flags] = WeakValueDictionary()
+# What keeps them alive. A remote service's last for good. A local port is soon another server's,
+# as in the next test, so its flags last only as long as a client of it does.
+_flags_of_remote_services: dict[str, _Flags] = {}
+_flags_of_clients: WeakKeyDictionary[AnyClient, _Flags] = WeakKeyDictionary()
 
 # This is held only briefly. A fork waits for it, so that no child gets a half-changed cache.
 _lock = threading.Lock()
@@ -47,11 +57,11 @@ if hasattr(os, "register_at_fork"):
 class Memory:
     """Answers by their keys, and flags by the digests of their texts."""
 
-    def __init__(self, service: str, cache: Cache | None) -> None:
-        self._arguments = (service, cache)
+    def __init__(self, client: AnyClient, cache: Cache | None) -> None:
+        self._arguments = (client, cache)
         self._answers: LRUCache[str, Answer] = LRUCache(MAX_BYTES, getsizeof=_bytes_of)
         self._fits: LRUCache[tuple[str, int], bool] = LRUCache(_MAX_SIZES)
-        self._flags = _flags.setdefault(service, set())
+        self._flags = _flags_for(client)
         self._unshared_flags: set[str] = set()
         self._shared = None if cache is None else SharedCache(cache)
         self._being_asked: dict[tuple[int, str], futures.Future[None]] = {}
@@ -78,7 +88,7 @@ class Memory:
         """Learn which of these the shared cache has flagged, and tell it of those that it lacks."""
         for key, entry in self.read_shared([_FLAG_PREFIX + each for each in digests]).items():
             digest = key.removeprefix(_FLAG_PREFIX)
-            if entry is not None:
+            if entry in (_FLAG, _FLAG.encode()):
                 self._flags.add(digest)
             elif digest in self._flags:
                 self._unshared_flags.add(digest)
@@ -87,7 +97,7 @@ class Memory:
     def _share_flags(self) -> None:
         """A flag that cannot be written now is tried again on the next call."""
         for digest in self._unshared_flags.copy():
-            if not (self._shared and self._shared.put(_FLAG_PREFIX + digest, "1", _FLAG_SECONDS)):
+            if not (self._shared and self._shared.put(_FLAG_PREFIX + digest, _FLAG, _FLAG_SECONDS)):
                 return
             self._unshared_flags.discard(digest)
 
@@ -123,10 +133,9 @@ class Memory:
     def keep(self, key: str, answer: Answer) -> Answer:
         """Remember `answer`, and return the one that counts, which may be another worker's."""
         if self._shared:
-            entry = self._shared.add(key, answer.to_entry(), _ANSWER_SECONDS)
-            first = Answer.from_entry(entry)
+            first = Answer.from_entry(self._shared.add(key, answer.to_entry(), _ANSWER_SECONDS))
             answer = _winner(first, answer)
-            if entry is not None and answer != first:
+            if answer != first:
                 self._shared.put(key, answer.to_entry(), _ANSWER_SECONDS)
         return self.keep_local(key, answer)
 
@@ -147,6 +156,15 @@ class Memory:
             if self._being_asked.get(place) is mine:
                 del self._being_asked[place]
             mine.set_result(None)
+
+
+def _flags_for(client: AnyClient) -> _Flags:
+    url = client.base_url
+    with _lock:
+        flags = _flags_of_clients[client] = _flags_by_url.setdefault(url, _Flags())
+    if url.startswith("https:"):
+        _flags_of_remote_services[url] = flags
+    return flags
 
 
 def _winner(first: Answer | None, second: Answer) -> Answer:

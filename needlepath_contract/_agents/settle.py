@@ -150,9 +150,8 @@ class Settler:
             Answer.from_entry(entries.get(query.key)),
             memory.get_local(query.key),
         ]
-        if entries.get(old_flag_key) or any(
-            answer.flagged for answer in filter(None, [*known, old])
-        ):
+        has_old_flag = version1.is_flag(entries.get(old_key), entries.get(old_flag_key))
+        if has_old_flag or any(answer and answer.flagged for answer in known):
             memory.flag(query.text_digest)
         return next((each for each in known if each and self._is_current(each, query)), None)
 

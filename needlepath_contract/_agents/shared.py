@@ -7,7 +7,6 @@ only logged, and once it has kept a caller waiting, others stop waiting for it u
 import logging
 import os
 import threading
-import time
 from collections.abc import Callable, MutableMapping, Sequence
 from concurrent import futures
 from typing import Any, Protocol, TypeVar
@@ -43,14 +42,14 @@ class SharedCache:
 
     def __init__(self, cache: Cache) -> None:
         self._store: Any = _connect(cache) if isinstance(cache, str) else cache
-        self._is_redis = hasattr(self._store, "mget")
+        self._is_redis = hasattr(type(self._store), "mget")
         if not self._is_redis and not hasattr(cache, "__setitem__"):
             found = type(cache).__name__
             raise ConfigurationError(f"cache must be a mapping or Redis, not {found}")
-        if hasattr(self._store, "__aenter__"):
+        if self._is_redis and hasattr(self._store, "__aenter__"):
             raise ConfigurationError("cache must be a sync client, or a redis:// URL")
         self._has_warned = False
-        self._answered_at = 0.0
+        self._answers_so_far = 0
         self._process = os.getpid()
         self._mapping_lock = threading.Lock()
         self._stalled: futures.Future[Any] | None = None
@@ -93,7 +92,7 @@ class SharedCache:
     def _use_mapping(self, method: Callable[..., object], *arguments: str) -> object:
         with self._mapping_lock:  # A mapping need not be safe across threads.
             result = method(*arguments)
-        self._answered_at = time.monotonic()
+            self._answers_so_far += 1
         return result
 
     def _run(self, operation: Callable[[], Result]) -> Result | None:
@@ -106,13 +105,14 @@ class SharedCache:
         # The operation that stalled has ended. Unless it ended well, the cache gets a brief trial.
         patience = _PATIENCE_WHEN_STALLED if stalled and stalled.exception() else _PATIENCE
 
-        future = bridge.start(operation)
+        answers_before, future = self._answers_so_far, bridge.start(operation)
         while futures.wait([future], patience).not_done:
             # A mapping that is working through many keys, for this caller or others, is alive.
-            if time.monotonic() - self._answered_at >= patience:
+            if self._answers_so_far == answers_before:
                 self._stalled = future
                 self._warn("did not answer")
                 return None
+            answers_before = self._answers_so_far
         if error := future.exception():
             self._warn(f"raised {type(error).__name__}")  # Its message could quote an entry.
             return None

@@ -67,7 +67,7 @@ class Trimmer:
         self.on_error = on_error
         if not all(isinstance(name, str) for name in self.exempt):
             raise ConfigurationError("exempt must hold the names of tools, as strings")
-        self._memory = Memory(client.base_url, cache)
+        self._memory = Memory(client, cache)
 
     def __repr__(self) -> str:
         return f"Trimmer({self.client!r}, budget={self.budget}, on_error={self.on_error!r})"

@@ -29,6 +29,11 @@ def read_answer(entry: object, result: ToolResult) -> Answer | None:
     return None
 
 
+def is_flag(*entries: object) -> bool:
+    read = map(read_entry, entries)
+    return any(isinstance(fields, dict) and fields.get("screened") is True for fields in read)
+
+
 def blocks_for(answer: Answer, result: ToolResult, offer_recall: bool) -> list[str]:
     """The new text of each block, or nothing if the result stays as it is."""
     blocks = list(answer.blocks)

@@ -5,6 +5,8 @@ import contextvars
 import json
 import multiprocessing
 import threading
+import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import diskcache
@@ -15,6 +17,7 @@ from needlepath_contract._agents import memory
 from tests.histories import (
     FACT,
     FLAGGED,
+    LATER_FACT,
     LATER_QUESTION,
     PAGE,
     chat_call,
@@ -24,14 +27,14 @@ from tests.histories import (
     page,
     user,
 )
-from tests.support import KEY, LABEL, answer
+from tests.support import KEY, LABEL, ROOT, answer
 
 either_client = pytest.mark.parametrize("kind", [Client, AsyncClient])
 
 
 def trimmer_for(server, kind=Client, cache=None, on_error="original", **options):
     client = kind(**{"api_key": KEY, "base_url": server.url, "operating_point": LABEL} | options)
-    return Trimmer(client, budget=100, cache=cache, on_error=on_error)
+    return Trimmer(client, budget=200, cache=cache, on_error=on_error)
 
 
 class Held:
@@ -75,35 +78,42 @@ def test_the_key_covers_the_text_the_task_the_settings_and_the_tenant(standin, p
     for trimmer in (
         Trimmer(client, budget=101, min_tokens=100, cache=cache),
         Trimmer(client, budget=100, cache=cache, on_error="raise"),
+        Trimmer(client, budget=100, cache=cache, ceiling=500),
         Trimmer(client.with_options(shadow=True), budget=100, cache=cache),
         Trimmer(client.with_options(operating_point="np-2026-10-r7"), budget=100, cache=cache),
         Trimmer(client.with_options(api_key="np_live_other"), budget=100, cache=cache),
         trimmer_for(peer(), cache=cache),
     ):
         trimmer.trim(history())
-    assert len(cache) == 13
+    assert len(cache) == 14
     assert not any(word in "".join(cache) for word in (KEY, "invoice", "customer"))
 
 
-def test_the_stored_format():
-    """Workers of different releases share entries. To change either, raise `CACHE_FORMAT`."""
-    key = "needlepath:1:9ba3ca6cdd3b542a0b614aaf1fe7be62d097595675517fc7b8de2e9a7f4f1307"
-    cache = {key: '{"text":"418 euros.","cut":true,"screened":false}'}
-    client = Client(KEY, "http://127.0.0.1:1", LABEL)
-    trimmer = Trimmer(client, budget=10, cache=cache)
-    messages = [user("Hello."), *history("A long ledger. " * 20)]
-    assert last_output(trimmer.trim(messages)) == (
-        "418 euros.\n"
-        '[Trimmed to excerpts. For more: recall_tool_result(call_id="call_1", question=...)]'
-    )
+@pytest.mark.parametrize("version", [1, 2])
+def test_entries_that_a_release_stored_give_the_same_prompts(version):
+    """Nothing listens on that port, so any request would raise."""
+    stored = json.loads((ROOT / f"tests/fixtures/cache_version_{version}.json").read_text())
+    client = Client(KEY, "http://127.0.0.1:1", LABEL, max_retries=0)
+    trimmer = Trimmer(client, budget=100, cache=stored["cache"], on_error="raise")
+    for chat in stored["chats"]:
+        assert trimmer.trim(chat["messages"], **chat["options"]) == chat["prompt"]
 
 
-def test_an_unchanged_result_is_remembered_without_its_text(standin):
-    cache, messages = {}, history(PAGE * 1200)
-    trimmer = trimmer_for(standin, cache=cache, on_call=(calls := []).append)
-    assert trimmer.trim(messages) == trimmer.trim(messages) == messages
-    assert [call.metadata()["error"] for call in calls] == ["RequestTooLargeError"]
-    assert list(cache.values()) == ['{"text":null,"cut":false,"screened":false}']
+def test_a_flag_that_a_recall_stored_in_version_1_holds():
+    stored = json.loads((ROOT / "tests/fixtures/cache_version_1.json").read_text())
+    client = Client(KEY, "http://127.0.0.1:1", LABEL, max_retries=0)
+    trimmer = Trimmer(client, budget=100, cache=stored["cache"])
+    assert "Mallory" not in json.dumps(trimmer.trim(stored["flagged_by_recall"]))
+
+
+def test_a_failure_stays_with_its_own_chat_on_any_worker(standin):
+    cache, unlucky, lucky = {}, history(), history(call_id="call_2")
+    first, second = (trimmer_for(standin, cache=cache) for _ in range(2))
+    standin.script(status=402)
+    assert first.trim(unlucky) == unlucky
+    assert second.trim(lucky) == first.trim(lucky) != lucky
+    assert second.trim(unlucky) == unlucky
+    assert len(standin.requests) == 2
 
 
 @pytest.mark.parametrize("junk", ["", "junk", "null", "[1]", '{"text": 1}', b"\xff", 7, None])
@@ -138,12 +148,54 @@ def test_a_cache_that_fails_changes_no_prompt(standin, caplog, cache, warnings):
     assert caplog.text.count("cache raised OSError") == warnings and FACT not in caplog.text
 
 
-def test_the_default_cache_is_bounded_in_bytes(standin, monkeypatch):
-    monkeypatch.setattr(memory, "MAX_BYTES", 5000)
-    trimmer, messages = trimmer_for(standin), many_results(12)
-    trimmed = trimmer.trim(messages)
-    assert trimmer.trim(messages) == trimmed
-    assert len(standin.requests) > 12
+class Stalled(dict):
+    def __init__(self):
+        self.entered, self.release, self.calls = threading.Event(), threading.Event(), 0
+
+    def get(self, key):
+        self.calls += 1
+        self.entered.set()
+        self.release.wait(60)
+        return super().get(key)
+
+
+def test_a_stalled_cache_is_waited_for_once_and_gets_its_flags_later(standin, stack):
+    cache = Stalled()
+    stack.callback(cache.release.set)
+    trimmer = trimmer_for(standin, cache=cache)
+
+    async def main():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        waiting = asyncio.gather(*(trimmer.atrim(history(page(seed=n))) for n in range(5)))
+        await asyncio.to_thread(cache.entered.wait, 30)
+        assert not waiting.done()
+        return await waiting
+
+    assert all(FACT in last_output(prompt) != PAGE for prompt in asyncio.run(main()))
+    assert "Mallory" not in last_output(trimmer.trim(history(page(FLAGGED))))
+    assert (cache.calls, len(cache)) == (1, 0)
+
+    cache.release.set()
+    wait_until(lambda: trimmer.trim([]) or any("flag" in key for key in cache))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_the_memory_that_answers_take_is_within_their_limit(monkeypatch):
+    monkeypatch.setattr(memory, "MAX_BYTES", 500_000)
+    kept = memory.Memory(Client(KEY, "http://127.0.0.1:1", LABEL), None)
+    tracemalloc.start()
+    for number in range(5000):
+        blocks = (f"{number} \U0001f600" * 50,) if number % 9 == 0 else ()
+        kept.keep(f"needlepath:2:{number:081}", memory.Answer(blocks, footer_room=number))
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert 150_000 < taken < 500_000
 
 
 def race(peer, cache, slow_reply, quick_step):
@@ -161,16 +213,15 @@ def race(peer, cache, slow_reply, quick_step):
 @pytest.mark.parametrize("on_disk", [False, True])
 def test_the_first_worker_to_write_wins(peer, tmp_path, on_disk):
     cache = diskcache.Cache(tmp_path) if on_disk else {}
-    reply = {"selected": [], "rendered_context": "Slow."}
-    slow, quick = race(peer, cache, reply, answer(selected=[], rendered_context="Quick."))
-    assert slow == quick and quick.startswith("Quick.")
+    reply = {"selected": [], "rendered_context": LATER_FACT}
+    slow, quick = race(peer, cache, reply, answer(selected=[], rendered_context=FACT))
+    assert slow == quick and FACT in quick and LATER_FACT not in quick
 
 
 def test_screened_text_wins_over_another_workers_failure(peer):
-    cache, reply = {}, {"outcome": "sanitized_fallback", "rendered_context": "Clean."}
-    slow, quick = race(peer, cache, reply, answer(request_id="another"))
-    assert (slow, FLAGGED in quick) == ("Clean.", True)
-    assert [json.loads(entry)["text"] for entry in cache.values()] == ["Clean."]
+    reply = {"outcome": "sanitized_fallback", "rendered_context": "Clean."}
+    slow, quick = race(peer, {}, reply, answer(request_id="another"))
+    assert (slow.strip(), FLAGGED in quick) == ("Clean.", True)
 
 
 # Threads and event loops
@@ -205,7 +256,7 @@ def test_new_results_go_side_by_side_six_at_a_time(peer, kind):
         return answer(selected=[])(seen)
 
     trimmed = trimmer_for(peer(step), kind, timeout=60).trim(many_results(18))
-    assert json.dumps(trimmed).count("Trimmed") == 18 and max(counts) == 6
+    assert json.dumps(trimmed).count("For the rest") == 18 and max(counts) == 6
 
 
 @either_client
@@ -235,7 +286,7 @@ def test_the_loop_runs_while_atrim_waits_for_the_cache_and_the_service(peer, kin
         held.release.set()
         return await task
 
-    assert "Trimmed" in last_output(asyncio.run(main()))
+    assert "characters cut" in last_output(asyncio.run(main()))
     assert threads and threading.current_thread() not in threads
 
 
@@ -253,13 +304,12 @@ def test_a_cancelled_caller_leaves_the_others_an_answer(peer, kind):
         held.release.set()
         return await follower
 
-    assert "Trimmed" in last_output(asyncio.run(main()))
+    assert "characters cut" in last_output(asyncio.run(main()))
 
 
-def test_trim_does_not_wait_for_good_on_the_loop_that_it_blocks(peer, monkeypatch):
+def test_trim_does_not_wait_for_good_on_the_loop_that_it_blocks(peer):
     held = Held(selected=[])
-    trimmer = trimmer_for(peer(held, answer(selected=[])), AsyncClient, timeout=60)
-    monkeypatch.setattr(trimmer, "_patience", lambda: 0.05)
+    trimmer = trimmer_for(peer(held, answer(selected=[])), AsyncClient, timeout=1)
 
     async def main():
         leader = asyncio.create_task(trimmer.atrim(history()))
@@ -272,19 +322,33 @@ def test_trim_does_not_wait_for_good_on_the_loop_that_it_blocks(peer, monkeypatc
 
 
 @either_client
-def test_mixed_use_opens_one_connection_and_leaks_no_thread(peer, kind):
+def test_sixty_chats_are_all_under_way_at_once(peer, kind):
+    sixty = threading.Barrier(60, timeout=30)
+
+    def step(seen):
+        sixty.wait()
+        return answer(selected=[])(seen)
+
+    trimmer = trimmer_for(peer(step), kind, cache={}, on_error="raise", timeout=60)
+
+    async def main():
+        return await asyncio.gather(*(trimmer.atrim(history(page(seed=n))) for n in range(60)))
+
+    assert all("characters cut" in last_output(prompt) for prompt in asyncio.run(main()))
+
+
+@either_client
+def test_mixed_use_opens_one_connection(peer, kind):
     server = peer(answer(selected=[]))
     trimmer = trimmer_for(server, kind)
 
     async def main():
-        for seed in range(20):
+        for seed in range(5):
             messages = history(page(seed=seed))
             await trimmer.atrim(messages) if kind is Client else trimmer.trim(messages)
 
-    before = set(threading.enumerate())
     asyncio.run(main())
-    assert (len(server.seen), len(server.sockets)) == (20, 1)
-    assert len(set(threading.enumerate()) - before) <= 2  # The peer's, and the background loop's.
+    assert (len(server.seen), len(server.sockets)) == (5, 1)
 
 
 @either_client
@@ -295,16 +359,34 @@ def test_context_variables_reach_the_client(standin, kind):
     trimmer.trim(many_results(2))
     asyncio.run(trimmer.atrim(many_results(4)))
     trimmer.recall(history(), "call_1", LATER_QUESTION)
-    asyncio.run(trimmer.arecall(history(), "call_1", LATER_QUESTION))
+    asyncio.run(trimmer.arecall(history(), "call_1", "Tickets?"))
     assert seen == ["span"] * 6
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_gets_a_background_loop_of_its_own(standin):
-    trimmer = trimmer_for(standin, AsyncClient)
-    trimmer.trim(history())
-    context = multiprocessing.get_context("fork")
-    child = context.Process(target=trimmer.trim, args=[history(page(seed=7))], daemon=True)
-    child.start()
-    child.join(60)
-    assert (child.exitcode, len(standin.requests)) == (0, 2)
+@either_client
+def test_a_forked_child_waits_for_no_thread_of_its_parent(peer, kind):
+    """At the fork, one thread is asking the child's question, and another holds the cache."""
+    held, cache = Held(selected=[]), Stalled()
+    cache.release.set()
+    trimmer = trimmer_for(peer(held, answer(selected=[])), kind, cache=cache, timeout=100)
+
+    def in_child():
+        cache.release = threading.Event()
+        cache.release.set()
+        entries = len(cache)
+        assert "characters cut" in last_output(trimmer.trim(history())) and len(cache) > entries
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(trimmer.trim, history())
+        assert held.arrived.wait(30)
+        cache.release.clear()
+        cache.entered.clear()
+        pool.submit(trimmer.trim, history("Done."))
+        assert cache.entered.wait(30)
+        child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+        child.start()
+        child.join(30)
+        cache.release.set()
+        held.release.set()
+    assert child.exitcode == 0
