@@ -49,7 +49,7 @@ def truncate(text: str, budget: int) -> str:
     def ends(length: int) -> str:
         return f"{text[:length]}\n…\n{text[len(text) - length :]}"
 
-    # A token is at most four characters, so each end has at most two for each token of the budget.
+    # Four characters are at least one token, so neither end can be longer than twice the budget.
     lengths = range(1, min(2 * budget, len(text) // 2))
     return ends(bisect_right(lengths, budget, key=lambda length: estimate_tokens(ends(length))))
 
@@ -78,6 +78,7 @@ def _model_cost(run: Run, prompts: Sequence[Shown], tool_size: int) -> int:
     previous = None
     for turn, shown in zip(run.turns, prompts, strict=True):
         if previous is not None and shown is not previous:
+            # A result that has changed since the last turn ends the cached part of the prompt.
             changed = (position for position, text in previous.items() if shown[position] != text)
             del sizes_so_far[min(changed, default=turn) + 1 :]
         cached = 0 if previous is None else sizes_so_far[-1]

@@ -23,6 +23,7 @@ from needlepath_contract.errors import UnusableInputError
 
 MAX_LINE_CHARACTERS = 32_000_000
 _TOKENS_AROUND_A_PART = 4
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
 def part_size(*texts: str) -> int:
@@ -109,17 +110,19 @@ def find_files(names: Iterable[str]) -> list[str]:
 
 def read_runs(files: Iterable[str]) -> Iterator[Run]:
     """Each run in which the model took a turn, one at a time."""
-    missing = "no runs: no line has a message from the model"
+    runs = results = 0
     for run in chain.from_iterable(map(read_file, files)):
         if run.turns:
-            if missing:
-                missing = "" if run.results else "no tool results that the model went on to read"
+            runs, results = runs + 1, results + len(run.results)
             yield run
-    if missing:
-        raise UnusableInputError(missing)
+    if not runs:
+        raise UnusableInputError("no runs: no line has a message from the model")
+    if not results:
+        raise UnusableInputError("no tool results: no run has one that the model went on to read")
 
 
 def read_file(name: str) -> Iterator[Run]:
+    """The run on each line. An error names the line, and never quotes it."""
     number = 1
     try:
         with open_input(name) as file:
@@ -153,12 +156,16 @@ def _as_text(file: Any) -> TextIO:
 
 
 def _parse_line(line: str) -> dict[str, Any]:
-    data = line.encode()
+    data = line.encode()  # This raises if the line had a byte that is not text.
     try:
         fields = json.loads(data)
     except ValueError:
         raise UnusableInputError("not JSON: save each run whole on a line of its own") from None
-    match fields:
-        case {"messages": list(messages)} if all(isinstance(each, dict) for each in messages):
-            return dict(fields)
-    raise UnusableInputError('expected an object with a "messages" list of objects')
+    messages = fields.get("messages") if isinstance(fields, dict) else None
+    if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
+        raise UnusableInputError('expected an object with a "messages" list of objects')
+    for number, message in enumerate(messages, start=1):
+        # The trimmer would pass over it, and the figures would be wrong without a word.
+        if message.get("role") not in (None, *_ROLES):
+            raise UnusableInputError(f"the role of message {number} is none of {', '.join(_ROLES)}")
+    return dict(fields)

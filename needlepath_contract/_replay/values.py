@@ -94,8 +94,10 @@ def find_values(
         if sources := list(results.holding(text)):
             values.append(Value(text, sources, results.texts[sources[-1]].words_around(text)))
     # An id inside a line that was copied whole is not counted a second time.
-    together = "\n".join(value.text for value in values)
-    return [value for value in values if together.count(value.text) == 1]
+    found = Index()
+    for number, value in enumerate(values):
+        found.add(number, value.text)
+    return [value for value in values if len(list(found.holding(value.text))) == 1]
 
 
 def _candidates(text: str, is_argument: bool) -> Iterator[str]:

@@ -162,6 +162,7 @@ def test_a_bad_line_in_a_pipe_keeps_the_figures_that_were_paid_for(replay, monke
         (LINE + b'{"messages": "the kettle"}', '"messages" list'),
         (LINE + b'{"messages": ["the kettle"]}', '"messages" list'),
         (LINE + b'{"messages": [], "kettle": "\xe9"}', "not UTF-8"),
+        (LINE + b'{"messages": [{"role": "kettle"}]}', "role of message 1"),
         (LINE + b"[" * 9000, "nested too deeply"),
         (gzip.compress(LINE + b" " * 20_000), "over 10,000 characters"),
         (gzip.compress(LINE) + gzip.compress(LINE)[:-40], "gzip"),
