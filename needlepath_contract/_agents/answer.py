@@ -101,7 +101,7 @@ def ask(blocks: Sequence[str], budget: int, ceiling: int, select: Select) -> Ans
     """The answer for a result. One that fits the budget is only screened."""
     text = BETWEEN_BLOCKS.join(blocks)
     if fits(text, budget):
-        return screen(blocks, ceiling, select)
+        return screen(blocks, max(budget, ceiling), select)
 
     cutter = Cutter(blocks, _without_footer(budget))
     room = max(int(budget * _SELECTED_SHARE), 1)
