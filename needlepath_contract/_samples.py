@@ -1,8 +1,8 @@
-"""Values for the required fields that only the spec knows about.
+"""Make a handwritten body fit a regenerated spec.
 
-The stand-in and the probes write their bodies by hand. When a regenerated spec demands a new field,
-they get a value for it here: the first of the spec's examples, its default and its enum values that
-is valid, or else a plain value of the right type.
+The stand-in and the suite's probes write their bodies by hand, so they know nothing of a field that
+a new spec requires, or of a limit that it sets. A sample for a field is the first valid one of its
+examples, its default, its enum values and the plain values of its type.
 """
 
 import copy
@@ -17,25 +17,20 @@ from needlepath_contract._routes import load_bundle
 
 Json = dict[str, Any]
 
-_STRING_FORMATS = {
+_FORMATS = {
     "date": "2026-01-01",
     "date-time": "2026-01-01T00:00:00Z",
-    "time": "00:00:00Z",
-    "duration": "PT1S",
     "email": "sample@example.com",
-    "hostname": "example.com",
-    "ipv4": "192.0.2.1",
-    "ipv6": "2001:db8::1",
     "uri": "https://example.com/",
     "uuid": "00000000-0000-4000-8000-000000000000",
 }
+_BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
 
 
 def fill_required(side: str, schema_name: str, value: Json) -> Json:
-    """A copy of `value` with a sample in each required field that it lacks, at any depth.
+    """A copy of `value` that fits a schema of the "request" or the "reply" side, at any depth.
 
-    `side` is "request" or "reply". `value` is never changed, but the copy shares the parts that
-    needed nothing. A field that is present stays as it is, even when it is invalid.
+    A required field that is absent or invalid gets a sample. An invalid optional one is left out.
     """
     sampler = _sampler(side)
     return dict(sampler.fill(sampler.schemas.get(schema_name, {}), value))
@@ -47,115 +42,63 @@ def _sampler(side: str) -> "Sampler":
 
 
 class Sampler:
-    """Makes values for the schemas of one side of the bundle."""
-
     def __init__(self, schemas: Json) -> None:
         self.schemas = schemas
-        self._validators: dict[int, tuple[Json, jsonschema_rs.Draft202012Validator]] = {}
+        self._validators: dict[int, tuple[Json, Any]] = {}
 
     def fill(self, schema: Any, value: Any, inside: tuple[str, ...] = ()) -> Any:
-        """`value` with the required fields added. `inside` names the samples being built."""
-        schema = self._resolve(schema)
+        """`value`, mended as far as it can be. `inside` names the samples being built."""
         if not isinstance(value, dict | list) or self._accepts(schema, value):
             return value
+        if "$ref" in schema:
+            return self.fill(self.schemas[schema["$ref"].split("/")[-1]], value, inside)
         if "anyOf" in schema and "properties" not in schema:
-            return self._fill_union(schema, value, inside)
+            attempts = (self.fill(branch, value, inside) for branch in schema["anyOf"])
+            return next((attempt for attempt in attempts if self._accepts(schema, attempt)), value)
         if isinstance(value, list):
             return [self.fill(schema.get("items"), item, inside) for item in value]
-
-        properties = schema.get("properties", {})
-        filled = {}
+        fields, filled = schema.get("properties", {}), {}
         for name, item in value.items():
-            item_schema = properties.get(name, schema.get("additionalProperties"))
-            filled[name] = self.fill(item_schema, item, inside)
-        for name in schema.get("required", []):
-            if name not in filled:
-                filled[name] = self._sample(properties.get(name), inside)
-        return filled
+            field = fields.get(name, schema.get("additionalProperties"))
+            if self._accepts(field, mended := self.fill(field, item, inside)):
+                filled[name] = mended
+        missing = [name for name in schema.get("required", []) if name not in filled]
+        return filled | {name: self._sample(fields.get(name, {}), inside) for name in missing}
 
-    def _fill_union(self, schema: Json, value: Any, inside: tuple[str, ...]) -> Any:
-        attempts = [self.fill(branch, value, inside) for branch in schema["anyOf"]]
-        valid = [attempt for attempt in attempts if self._accepts(schema, attempt)]
-        changed = [attempt for attempt in attempts if attempt != value]
-        return min(valid or changed, key=len, default=value)
-
-    def _sample(self, schema: Any, inside: tuple[str, ...]) -> Any:
+    def _sample(self, schema: Json, inside: tuple[str, ...]) -> Any:
         """The first valid candidate. If none is valid, as a `pattern` can cause, the first."""
-        candidates = []
-        for candidate in self._candidates(schema, inside):
-            if self._accepts(self._resolve(schema), candidate):
-                return copy.deepcopy(candidate)
-            candidates.append(candidate)
-        return copy.deepcopy(candidates[0]) if candidates else None
+        candidates = list(self._candidates(schema, inside))
+        valid = [candidate for candidate in candidates if self._accepts(schema, candidate)]
+        return copy.deepcopy(next(iter(valid or candidates), None))
 
-    def _candidates(self, schema: Any, inside: tuple[str, ...]) -> Iterator[Any]:
-        if not isinstance(schema, dict):
-            schema = {}
+    def _candidates(self, schema: Json, inside: tuple[str, ...]) -> Iterator[Any]:
         for keyword in ("examples", "enum", "x-extensible-enum"):
             yield from schema.get(keyword, [])
+        if "$ref" in schema and (name := schema["$ref"].split("/")[-1]) not in inside:
+            yield from self._candidates(self.schemas[name], (*inside, name))
+        for branch in schema.get("anyOf", []):
+            yield from self._candidates(branch, inside)
+        if "properties" in schema:
+            yield self.fill(schema, {}, inside)
+        if schema.keys() & {"$ref", "anyOf", "properties"}:
+            return
+        if count := schema.get("minItems", 0):
+            yield [self._sample(schema.get("items", {}), inside)] * count
+        for word in (_FORMATS.get(schema.get("format", ""), "sample"), "SAMPLE", "1"):
+            yield word.ljust(schema.get("minLength", 0), word[-1])[: schema.get("maxLength")]
+        # 1, then the multiples around each bound, then the middle of the range.
+        step, bounds = schema.get("multipleOf", 1), [schema[it] for it in _BOUNDS if it in schema]
+        yield step
+        yield from ((math.floor(bound / step) + n) * step for bound in bounds for n in (0, 1, -1))
+        yield from (sum(bounds) / 2, False, [], {}, None)
 
-        if "$ref" in schema:
-            if schema["$ref"] not in inside:
-                yield from self._candidates(self._resolve(schema), (*inside, schema["$ref"]))
-        elif "anyOf" in schema and "properties" not in schema:
-            for branch in schema["anyOf"]:
-                yield from self._candidates(branch, inside)
-        else:
-            implied = "object" if "properties" in schema else "string"
-            for kind in sorted(schema.get("type", [implied]), key=lambda kind: kind == "null"):
-                yield from self._plain_values(kind, schema, inside)
-
-    def _plain_values(self, kind: str, schema: Json, inside: tuple[str, ...]) -> list[Any]:
-        if kind == "string":
-            return _strings(schema)
-        if kind in ("integer", "number"):
-            return _numbers(schema)
-        if kind == "array":
-            leading = schema.get("prefixItems", [])
-            rest = [schema.get("items")] * (schema.get("minItems", 0) - len(leading))
-            return [[self._sample(item, inside) for item in leading + rest]]
-        if kind == "object":
-            return [self.fill(schema, {}, inside)]
-        return [False] if kind == "boolean" else [None]
-
-    def _resolve(self, schema: Any) -> Json:
-        if isinstance(schema, dict) and "$ref" in schema:
-            return self._resolve(self.schemas[schema["$ref"].removeprefix("#/$defs/")])
-        return schema if isinstance(schema, dict) else {}
-
-    def _accepts(self, schema: Json, value: Any) -> bool:
+    def _accepts(self, schema: Any, value: Any) -> bool:
         if not schema:
             return True
-        if id(schema) not in self._validators:
+        if id(schema) not in self._validators:  # The schema is kept, so that the id stays its own.
             validator = jsonschema_rs.Draft202012Validator({**schema, "$defs": self.schemas})
-            self._validators[id(schema)] = (schema, validator)  # Held, so that the id stays its.
-        _, validator = self._validators[id(schema)]
+            self._validators[id(schema)] = (schema, validator)
         try:
-            return validator.is_valid(value)
-        except ValueError:  # A lone surrogate, or an object that is not JSON.
-            return False
-
-
-def _strings(schema: Json) -> list[str]:
-    """A word of a lawful length, and then others for the commonest patterns."""
-    texts = []
-    if schema.get("format") in _STRING_FORMATS:
-        texts.append(_STRING_FORMATS[schema["format"]])
-    for word in ("sample", "SAMPLE", "1"):
-        padded = word.ljust(schema.get("minLength", 0), word[-1])
-        texts.append(padded[: schema.get("maxLength")])
-    return texts
-
-
-def _numbers(schema: Json) -> list[float]:
-    """1, then the multiples around each bound, then the middle of the range."""
-    keywords = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
-    bounds = [schema[keyword] for keyword in keywords if keyword in schema]
-    step = schema.get("multipleOf", 1)
-    numbers = [step]
-    for bound in bounds:
-        below = math.floor(bound / step)
-        numbers += [below * step, (below + 1) * step, (below - 1) * step]
-    if bounds:
-        numbers.append((min(bounds) + max(bounds)) / 2)
-    return numbers
+            return bool(self._validators[id(schema)][1].is_valid(value))
+        except ValueError:  # A lone surrogate, which is there on purpose.
+            return True

@@ -9,9 +9,9 @@ SelectFields = TypedDict(
         "render_format": Literal["hybrid", "plain"],
         "return_per_record": bool,
         "return_trace": bool | None,
-        "selection_strategy": str | None,
-        "support_contract": str | None,
-        "security_mode": Literal["audit", "enforce", "off", "quarantine"] | None,
+        "selection_strategy": None | str,
+        "support_contract": None | str,
+        "security_mode": None | Literal["audit", "enforce", "off", "quarantine"],
     },
     total=False,
 )
@@ -19,7 +19,7 @@ SelectFields = TypedDict(
 OutcomeFields = TypedDict(
     "OutcomeFields",
     {
-        "evaluation_source": Literal["application", "automated_eval", "human"] | None,
+        "evaluation_source": None | Literal["application", "automated_eval", "human"],
         "task_latency_ms": int | None,
         "baseline_task_latency_ms": int | None,
     },

@@ -1,11 +1,6 @@
-"""From an OpenAPI file to a list of changes, or to bindings.
+"""From OpenAPI files to a list of changes, or to bindings.
 
-OpenAPI can say one thing in many ways, so every file is first rewritten into one small dialect,
-the normal form (`load`, `normal`, `merge`). Both commands work on that alone.
-
-`diff` compares two normal forms. It judges the common changes, and lists any other as not judged.
-
-`generate` forces a normal form open (`opening`), so that a server can add to its replies. From the
-result come the schemas that are checked at run time (`bundle`) and the Python code (`outline`,
-`bindings`, `keywords`). Nothing here needs `generated/` to exist.
+`load` reads a file, and `normal` rewrites it into one small dialect, the normal form, which all
+else works on. `diff` compares two normal forms, `overlay` lays the vendor's over ours, and
+`generate` turns the result into `generated/`, which nothing here needs in order to run.
 """

@@ -1,176 +1,291 @@
-"""Rewrite any OpenAPI 3.0 or 3.1 document into one small dialect, so that later steps stay simple.
+"""Rewrite any OpenAPI 3.0 or 3.1 document into the normal form, so that later steps stay simple.
 
-In the normal form, only a schema can be a `$ref`, and it always names a component. Each operation
-carries the parameters, security and servers that it inherits. A setting that only repeats its
-default is left out. Keywords that mean nothing here are kept as they are, so that `diff` can tell
-when they change. `merge` does the same for schemas.
+Each operation carries the parameters, security and servers that it inherits. Only a schema can be
+a `$ref`, which names a component and has only notes beside it. `allOf` is merged, `type` is a list,
+and `oneOf`, `const` and `nullable` are spelled with `anyOf`, `enum` and `type`. Keywords that mean
+nothing here are kept, so that `diff` can tell when they change.
 """
 
-from needlepath_contract._spec import walk
-from needlepath_contract._spec.load import Json, Source
-from needlepath_contract._spec.merge import Merger
-from needlepath_contract._spec.servers import server_urls
+import re
+from functools import reduce
+from itertools import count
+from operator import or_
+from typing import Any
 
-_FORM_STYLE_PLACES = ("query", "cookie")
+import jsonschema_rs
+
+from needlepath_contract._spec import walk
+from needlepath_contract._spec.load import MAX_VALUES, Json, Source
+
+_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+# OpenAPI says to ignore a parameter for one of these, though FastAPI exports it.
+_IGNORED_HEADERS = ("accept", "content-type", "authorization")
+# These only lead to other schemas or label this one.
+_STRUCTURE = ("$ref", "allOf", "nullable", "$defs", "definitions", "$anchor", "$comment")
+_METASCHEMA = jsonschema_rs.Draft202012Validator(
+    {"$ref": "https://json-schema.org/draft/2020-12/schema"}  # The library has its own copy.
+)
 
 
 def normalise(source: Source) -> Json:
     try:
-        return _Normaliser(source).document()
+        return _Routes(source).document()
     except RecursionError:
         raise source.error("#", "the document is nested too deeply") from None
 
 
-def _without(holder: Json, *keys: str) -> Json:
-    return {key: value for key, value in holder.items() if key not in keys}
+class _Routes:
+    """Rewrites all of a document but its schemas."""
 
-
-class _Normaliser:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.components = source.optional(source.document, "components", dict)
-        self.merger = Merger(source, source.optional(self.components, "schemas", dict))
-        # The operations and headers being rewritten. Either can lead back to itself.
-        self.inside: list[int] = []
+        self.components = source.get(source.document, "components", dict)
+        self.schemas = _Schemas(source, source.get(self.components, "schemas", dict))
 
     def document(self) -> Json:
         source, given = self.source, self.source.document
-        result = _without(given, "openapi", "security", "webhooks")
-        result["info"] = source.optional(given, "info", dict)
-        result["servers"] = server_urls(source, given)
-        result["paths"] = self.path_items(source.optional(given, "paths", dict))
-        if webhooks := source.optional(given, "webhooks", dict):
-            result["webhooks"] = {name: self.path_item(webhooks, name) for name in webhooks}
-        if source.dynamic_anchors:  # A `$dynamicRef` can lead to any of these.
-            result["$dynamicAnchor"] = source.dynamic_anchors
+        result = walk.without(given, "openapi", "security", "webhooks")
+        result |= {"info": source.get(given, "info", dict), "servers": self.servers(given)}
+        result["paths"] = self.paths(given, "paths")
+        if webhooks := self.paths(given, "webhooks"):
+            result["webhooks"] = webhooks
+        schemas = self.schemas.definitions()
+        schemes = source.map(self.components, "securitySchemes")
+        return result | {"components": {"schemas": schemas, "securitySchemes": schemes}}
 
-        for section in ("responses", "parameters", "requestBodies", "headers", "pathItems"):
-            source.object_map(self.components, section)  # Refuses a broken reference, used or not.
-        result["components"] = {
-            "schemas": self.merger.components(),
-            "securitySchemes": source.object_map(self.components, "securitySchemes"),
-        }
-        return result
+    def servers(self, holder: Json) -> list[str]:
+        """The URL of each server, with its variables at their defaults."""
+        urls = []
+        for server in self.source.array(holder, "servers"):
+            url = self.source.get(server, "url", str)
+            for name, variable in self.source.map(server, "variables").items():
+                url = url.replace(f"{{{name}}}", str(variable.get("default", f"{{{name}}}")))
+            urls.append(url)
+        return urls
 
-    def path_items(self, paths: Json) -> Json:
-        return {path: self.path_item(paths, path) for path in paths if not path.startswith("x-")}
+    def paths(self, holder: Json, key: str) -> Json:
+        """The operations under each path, by method."""
+        items, paths = self.source.get(holder, key, dict), {}
+        for path in walk.rules(items):
+            item = self.source.resolve(items, path)
+            paths[path] = {name: self.operation(item, name) for name in _METHODS if name in item}
+        return paths
 
-    def path_item(self, holder: Json, key: str) -> Json:
-        """The operations of a path, by method."""
-        # The fields beside a path item's `$ref` count as well as those behind it.
-        places = [self.source.follow_member(holder, key), holder[key]]
-        places = places[:1] if places[0] is places[1] else places
-        shared: Json = {"parameters": []}
-        for place in places:
-            shared["parameters"] += self.source.object_list(place, "parameters")
-            if servers := server_urls(self.source, place):
-                shared["servers"] = servers
-            others = _without(place, "$ref", "parameters", "servers", *walk.METHODS)
-            shared |= {name: value for name, value in others.items() if not walk.is_note(name)}
-
-        operations = {}
-        for place in places:
-            for method in walk.METHODS:
-                if method in place:
-                    given = self.source.follow_member(place, method)
-                    operations[method] = self.operation(given, shared)
-        return operations
-
-    def operation(self, given: Json, shared: Json) -> Json:
-        source = self.source
-        result = shared | _without(given, "servers", "callbacks")
-        source.optional(given, "operationId", str)
-        source.strings(given, "tags")
-        if servers := server_urls(source, given):
+    def operation(self, item: Json, method: str) -> Json:
+        source, given = self.source, self.source.resolve(item, method)
+        result = walk.without(walk.rules(item) | given, *_METHODS, "servers", "callbacks")
+        if servers := self.servers(given) or self.servers(item):
             result["servers"] = servers
-        result["security"] = self.security(given if "security" in given else source.document)
+        ways = source.array(given if "security" in given else source.document, "security")
+        ways = [{scheme: source.get(way, scheme, list) for scheme in way} for way in ways]
+        result["security"] = ways or [{}]
 
         parameters = {}
-        for parameter in [*shared["parameters"], *source.object_list(given, "parameters")]:
-            key = (source.member(parameter, "in", str), source.member(parameter, "name", str))
-            parameters[key] = self.parameter(parameter, parameter["in"])
+        for parameter in [*source.array(item, "parameters"), *source.array(given, "parameters")]:
+            place, name = source.get(parameter, "in", str), source.get(parameter, "name", str)
+            if not place or not name:
+                raise source.error(source.place(given), "a parameter needs `name` and `in`")
+            if place != "header" or name.lower() not in _IGNORED_HEADERS:
+                parameters[place, name] = self.holder(parameter)
         result["parameters"] = list(parameters.values())
 
         if "requestBody" in given:
-            result["requestBody"] = self.message(source.follow_member(given, "requestBody"))
-        responses = source.member(given, "responses", dict) if "responses" in given else {}
+            result["requestBody"] = self.message(source.resolve(given, "requestBody"))
+        replies = source.get(given, "responses", dict)
         result["responses"] = {
-            status: self.message(source.follow_member(responses, status))
-            for status in responses
-            if not status.startswith("x-")
+            status: self.message(source.resolve(replies, status)) for status in walk.rules(replies)
         }
-        if callbacks := self.callbacks(given):
-            result["callbacks"] = callbacks
+        callbacks = source.map(given, "callbacks")
+        for name in callbacks:
+            for url, operations in self.paths(callbacks, name).items():
+                result.setdefault("callbacks", {})[f"{name} {url}"] = operations
         return result
-
-    def security(self, holder: Json) -> list[Json]:
-        """Each way to be let in. The way that needs nothing is an empty object."""
-        ways: list[Json] = []
-        for way in self.source.object_list(holder, "security"):
-            ways.append({scheme: self.source.strings(way, scheme) for scheme in way})
-        return ways or [{}]
-
-    def callbacks(self, operation: Json) -> Json:
-        """A path item for each callback's name and URL."""
-        if id(operation) in self.inside:
-            return {}
-        self.inside.append(id(operation))
-        found = {}
-        for name, callback in self.source.object_map(operation, "callbacks").items():
-            for url, item in self.path_items(callback).items():
-                found[f"{name} {url}"] = item
-        self.inside.pop()
-        return found
 
     def message(self, given: Json) -> Json:
         """A request body or a response."""
-        result = _without(given, "links")
-        content = self.source.object_map(given, "content")
-        result["content"] = {name: self.media(media) for name, media in content.items()}
-        result["headers"] = self.headers(given)
-        if links := self.source.object_map(given, "links"):
-            result["links"] = {name: _without(link, "description") for name, link in links.items()}
+        result = walk.without(given, "links")
+        for key in ("content", "headers"):
+            holders = self.source.map(given, key)
+            result[key] = {name: self.holder(holders[name]) for name in holders}
+        if links := self.source.map(given, "links"):
+            result["links"] = {name: walk.rules(link) for name, link in links.items()}
         return result
 
-    def headers(self, holder: Json) -> Json:
-        if id(holder) in self.inside:
-            return {}
-        self.inside.append(id(holder))
-        given = self.source.object_map(holder, "headers")
-        found = {name: self.parameter(header, "header") for name, header in given.items()}
-        self.inside.pop()
-        return found
-
-    def media(self, given: Json) -> Json:
-        result = _without(given, "encoding") | {"schema": self.merger.schema(given)}
-        for name, encoding in self.source.object_map(given, "encoding").items():
-            headers = {"headers": self.headers(encoding)}
-            result.setdefault("encoding", {})[name] = encoding | headers
-        return self.with_examples(given, result)
-
-    def parameter(self, given: Json, place: str) -> Json:
-        """A parameter or a header. Its schema is lifted out of `content`, if it is there."""
-        result = _without(given, "content") | {"schema": self.merger.schema(given)}
-        for name, media in self.source.object_map(given, "content").items():
-            described = self.media(media)
-            result["schema"] = described.pop("schema")
-            result.setdefault("content", {})[name] = described
-
-        default_style = "form" if place in _FORM_STYLE_PLACES else "simple"
-        defaults = {
-            "style": default_style,
-            "explode": given.get("style", default_style) == "form",
-            "allowReserved": False,
-            "allowEmptyValue": False,
-        }
-        for key, default in defaults.items():
-            if result.get(key) == default:
-                del result[key]
-        return self.with_examples(given, result)
-
-    def with_examples(self, given: Json, result: Json) -> Json:
-        """`result`, with each example that is a reference written out."""
-        examples = given.get("examples")
-        if isinstance(examples, dict):
-            result["examples"] = {name: self.source.follow(item) for name, item in examples.items()}
+    def holder(self, given: Json) -> Json:
+        """A parameter, a header or a media type, less the settings that repeat their defaults."""
+        style = "form" if given.get("in") in ("query", "cookie") else "simple"
+        defaults = {"style": style, "explode": given.get("style", style) == "form"}
+        defaults |= {"allowReserved": False, "allowEmptyValue": False}
+        result = walk.without(given, *[key for key in defaults if given.get(key) == defaults[key]])
+        result["schema"] = self.schemas.rewrite(given.get("schema", True), given)
+        for name, media in self.source.map(given, "content").items():
+            result["content"] = {name: self.holder(media)}
+            result["schema"] = result["content"][name].pop("schema")
+        for name, encoding in self.source.map(given, "encoding").items():
+            result["encoding"] = result["encoding"] | {
+                name: walk.without(self.message(encoding), "content")
+            }
+        if isinstance(named := given.get("examples"), dict):
+            objects = [name for name in named if isinstance(named[name], dict)]
+            result["examples"] = named | {
+                name: self.source.resolve(named, name) for name in objects
+            }
         return result
+
+
+class _Schemas:
+    """Rewrites the schemas of one document.
+
+    A schema is the sum of its parts: itself, and all that it reaches through `$ref` and `allOf`.
+    One that only wraps a reference stays a reference. One that adds rules to a reference gets a
+    name of its own, so that schemas which refer to each other are never expanded in place.
+    """
+
+    def __init__(self, source: Source, components: Json) -> None:
+        self.source, self.components = source, components
+        self.budget = 2 * MAX_VALUES
+        # A name is kept under the id of a schema, or the ids of the parts that were merged.
+        self.names: dict[object, str] = {}
+        self.named: dict[str, Any] = {}
+        for name, schema in components.items():
+            self.name(id(schema) if isinstance(schema, dict) else name, name, schema)
+
+    def definitions(self) -> Json:
+        """Every named schema. Call this last, since rewriting a schema can add names."""
+        done: Json = {}
+        while pending := list(self.named)[len(done) :]:
+            for name in pending:
+                merged = self.merge(self.parts(self.named[name], self.components, {}))
+                done[name] = walk.or_null(merged) if _says_nullable(self.named[name]) else merged
+        return done
+
+    def rewrite(self, given: Any, holder: Any = None) -> Json:
+        parts = self.parts(given, holder, {})
+        targets = [self.source.target(part) for part in parts if "$ref" in part]
+        result = self.refer(given, parts, targets[-1]) if targets else self.merge(parts)
+        return walk.or_null(result) if _says_nullable(given) else result
+
+    def parts(self, given: Any, holder: Any, seen: dict[int, Json]) -> list[Json]:
+        """The parts of a schema, each after those that it builds on."""
+        if isinstance(given, bool):
+            return [walk.ANYTHING if given else walk.NOTHING]
+        if not isinstance(given, dict):
+            raise self.source.error(
+                self.source.place(holder), "this holds something that is no schema"
+            )
+        self.budget -= 1
+        if self.budget < 0:
+            raise self.source.error(self.source.place(given), "the schemas expand past the limit")
+        if id(given) in seen:
+            return []
+        seen[id(given)] = given
+        bases = self.source.get(given, "allOf", list)
+        if "$ref" in given:
+            self.source.resolve([given], 0)  # This refuses a chain of references that is a loop.
+            bases = [self.source.target(given), *bases]
+        return [part for base in bases for part in self.parts(base, given, seen)] + [given]
+
+    def refer(self, given: Json, parts: list[Json], target: Json) -> Json:
+        """A reference to `target` if the other parts add nothing to it, or else to their sum."""
+        inherited = {id(part): part for part in self.parts(target, None, {})}
+        own = [self.respell(part) for part in parts if id(part) not in inherited]
+        kinds = {kind for part in inherited.values() for kind in self.respell(part).get("type", [])}
+        place = self.source.place(target)
+        if all(_adds_nothing(part, kinds) for part in own):
+            name = self.name(id(target), place, target)
+        else:
+            ids = frozenset(
+                id(part) for part in parts if walk.rules(walk.without(part, *_STRUCTURE))
+            )
+            own_place = self.source.place(given)
+            name = self.name(ids, own_place if own_place.startswith(walk.SCHEMAS) else place, given)
+        return reduce(or_, map(walk.notes, own), walk.reference(name))
+
+    def name(self, key: object, place: str, schema: Any) -> str:
+        if key not in self.names:
+            stem = _safe_name(place.replace("/properties/", "_").rpartition("/schemas/")[2])
+            names = (f"{stem}{number}" if number > 1 else stem for number in count(1))
+            self.names[key] = next(name for name in names if name not in self.named)
+            self.named[self.names[key]] = schema
+        return self.names[key]
+
+    def merge(self, parts: list[Json]) -> Json:
+        merged: Json = {}
+        ids = {id(part) for part in parts}
+        for part in map(self.respell, parts):
+            # A subtype inherits its parent's union, in which the choice is already made.
+            mapping = part.get("discriminator", {}).get("mapping", {})
+            members = [*part.get("anyOf", []), *mapping.values()]
+            names = [walk.ref_name(member) for member in members if isinstance(member, dict)]
+            if any(id(self.named.get(name)) in ids for name in names):
+                part = walk.without(part, "anyOf", walk.ONE_OF, "discriminator")
+            merged = walk.join(merged, part, lambda one, two: {"allOf": [one, two]})
+        return walk.map_subschemas(merged, self.rewrite)
+
+    def respell(self, given: Json) -> Json:
+        """The keywords of one part as JSON Schema 2020-12 has them, checked by its metaschema."""
+        part = walk.without(given, *_STRUCTURE, "oneOf", "const")
+        if "oneOf" in given:
+            union = {"anyOf": given["oneOf"], walk.ONE_OF: True}
+            part |= {"allOf": [union]} if "anyOf" in given else union
+        if "const" in given:
+            listed = self.source.get(given, "enum", list) or [given["const"]]
+            part["enum"] = [value for value in listed if value == given["const"]]
+        if isinstance(part.get("items"), list):
+            part["prefixItems"], part["items"] = part["items"], part.pop("additionalItems", True)
+        for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+            # In OpenAPI 3.0 these are flags on the inclusive bound.
+            if isinstance(part.get(exclusive), bool) and part.pop(exclusive) and bound in part:
+                part[exclusive] = part.pop(bound)
+
+        # The schemas inside it are blanked out, since each is checked in its turn.
+        shallow = walk.map_subschemas(walk.rules(part), lambda it: {} if type(it) is dict else it)
+        for error in _METASCHEMA.iter_errors(shallow):
+            place = self.source.place(given, *error.instance_path)
+            raise self.source.error(place, error.message.splitlines()[0][:200])
+        if walk.OPEN_ENUM in part:
+            part[walk.OPEN_ENUM] = self.source.get(given, walk.OPEN_ENUM, list)
+        if "type" in part:
+            part["type"] = sorted(walk.types(part))
+        if "discriminator" in given:
+            part["discriminator"] = self.discriminator(given)
+        return walk.or_null(part) if given.get("nullable") and "type" in part else part
+
+    def discriminator(self, union: Json) -> Json:
+        """A discriminator with a reference for every tag, including those that it implies."""
+        given, mapping = self.source.get(union, "discriminator", dict), {}
+        for tag in self.source.get(given, "mapping", dict):
+            target = self.source.get(given["mapping"], tag, str)
+            mapping[tag] = walk.reference(_safe_name(target.removeprefix(walk.SCHEMAS)))
+        # A member that the mapping leaves out has its own name for a tag. So has a subtype.
+        members = [*union.get("oneOf", []), *union.get("anyOf", [])]
+        if not members and id(union) in self.names:
+            parent = walk.reference(self.names[id(union)])
+            named = {name: it for name, it in self.named.items() if isinstance(it, dict)}
+            members = [
+                walk.reference(name)
+                for name in named
+                if parent in self.source.get(named[name], "allOf", list)
+            ]
+        for name in [walk.ref_name(member) for member in members if isinstance(member, dict)]:
+            if name in self.named and walk.reference(name) not in mapping.values():
+                mapping.setdefault(name, walk.reference(name))
+        return {"propertyName": self.source.get(given, "propertyName", str), "mapping": mapping}
+
+
+def _safe_name(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name.split("/")[-1], flags=re.ASCII) or "Schema"
+
+
+def _adds_nothing(part: Json, kinds: set[str]) -> bool:
+    """Whether a part that stands beside a reference at most repeats its type."""
+    rules = walk.rules(part)
+    return not rules or (list(rules) == ["type"] and {*rules["type"], "null"} == {*kinds, "null"})
+
+
+def _says_nullable(given: Any) -> bool:
+    """OpenAPI 3.0 exports mean "this, or null" by `nullable` on a wrapper or in its `allOf`."""
+    if not isinstance(given, dict):
+        return False
+    members = [walk.rules(member) for member in given.get("allOf") or [] if type(member) is dict]
+    return bool(given.get("nullable")) or {"nullable": True} in members

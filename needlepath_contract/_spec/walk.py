@@ -1,142 +1,276 @@
-"""The keywords of a normal form, and where its schemas stand."""
+"""How to read a normal form: its routes, its schemas, and the branches of a union."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
 
-from needlepath_contract._spec.load import Json, child
+from needlepath_contract._spec.load import Json
+from needlepath_contract._text import json_type
+from needlepath_contract.errors import UnusableInputError
 
 SCHEMAS = "#/components/schemas/"
-METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
-
-# Keywords that hold one schema, a map of schemas, and a list of schemas.
-SCHEMA_KEYWORDS = (
-    "items",
-    "additionalProperties",
-    "unevaluatedProperties",
-    "unevaluatedItems",
-    "propertyNames",
-    "contentSchema",
-    "then",
-    "else",
-)
-MAP_KEYWORDS = ("properties", "patternProperties", "dependentSchemas")
-LIST_KEYWORDS = ("anyOf", "allOf", "prefixItems")
-# These hold a schema that asks a question about a value. Opening it would change the answer.
-TEST_KEYWORDS = ("not", "if", "contains")
-
-LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
-UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
-
-# Marks an `anyOf` that the spec wrote as `oneOf`.
-WAS_ONE_OF = "$oneOf"
-# The flag of the fields that never travel in a request, and in a reply.
+REFERENCE = re.compile(rf'(?<="\$ref": "{SCHEMAS})[^"]+')
+"""Finds the name of each component that some JSON text refers to."""
+ONE_OF = "$oneOf"
+"""Marks an `anyOf` that the spec wrote as `oneOf`."""
+OPEN_ENUM = "x-extensible-enum"
+ANYTHING: Json = {}
+NOTHING: Json = {"not": {}}
+CLOSERS = ("additionalProperties", "unevaluatedProperties")
+"""These close an object when they are false. Nowhere else is a schema a boolean."""
 ABSENT_FLAG = {"request": "readOnly", "reply": "writeOnly"}
+"""The flag of the fields that never travel on each side."""
+LOWER_BOUNDS = {"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"}
+UPPER_BOUNDS = {"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"}
 
-_NOTES = {
-    "title",
-    "summary",
-    "description",
-    "externalDocs",
-    "bearerFormat",
-    "example",
-    "examples",
-    "default",
-    "deprecated",
-    "readOnly",
-    "writeOnly",
-}
+# The keywords that hold one schema, a list of schemas, and a map of schemas.
+_HOLDS_ONE = {"items", "unevaluatedItems", "propertyNames", "contentSchema", *CLOSERS}
+_HOLDS_ONE |= {"not", "contains", "if", "then", "else"}
+_HOLDS_LIST = {"anyOf", "allOf", "prefixItems"}
+HOLDS_MAP = {"properties", "patternProperties", "dependentSchemas"}
+_NOTES = {"title", "summary", "description", "externalDocs", "example", "examples", "default"}
+_NOTES |= {"deprecated", "readOnly", "writeOnly", "bearerFormat"}
+_MERGEABLE = {"type", "enum", "required", "properties", "items", "additionalProperties", "allOf"}
+_MERGEABLE |= {OPEN_ENUM} | LOWER_BOUNDS | UPPER_BOUNDS
+_MAX_BRANCHES = 5_000
 
 
-def is_note(keyword: str) -> bool:
-    """Whether a keyword only annotates, and so leaves the set of valid values as it is."""
-    return keyword in _NOTES or keyword.startswith("x-")
+def canonical(value: Any) -> str:
+    """Text that is the same for equal JSON values. Unlike `==`, it tells true from 1."""
+    return json.dumps(value, sort_keys=True)
+
+
+def without(holder: Json, *keys: str) -> Json:
+    return {key: value for key, value in holder.items() if key not in keys}
 
 
 def notes(holder: Json) -> Json:
-    return {keyword: value for keyword, value in holder.items() if is_note(keyword)}
+    """The keywords that only annotate, and so leave the set of valid values as it is."""
+    keys = [key for key in holder if key in _NOTES or key.startswith("x-")]
+    return {key: holder[key] for key in keys if key != OPEN_ENUM}
+
+
+def rules(holder: Json) -> Json:
+    return without(holder, *notes(holder))
 
 
 def reference(name: str) -> Json:
     return {"$ref": SCHEMAS + name}
 
 
-def ref_name(schema: Any) -> str:
+def ref_name(schema: Json) -> str:
     """The component that `schema` refers to, or an empty string."""
-    if not isinstance(schema, dict):
-        return ""
     return str(schema.get("$ref", "")).removeprefix(SCHEMAS)
 
 
-def deref(document: Json, schema: Any) -> Any:
-    name = ref_name(schema)
-    return document["components"]["schemas"][name] if name else schema
+def deref(document: Json, schema: Json) -> Json:
+    return document["components"]["schemas"][ref_name(schema)] if "$ref" in schema else schema
+
+
+def reachable(document: Json, value: Any) -> list[str]:
+    """The names of the components that anything in `value` leads to."""
+    schemas, found, pending = document["components"]["schemas"], {}, [value]
+    while pending:
+        for name in REFERENCE.findall(json.dumps(pending.pop())):
+            if name in schemas and name not in found:
+                found[name] = schemas[name]
+                pending.append(schemas[name])
+    return list(found)
 
 
 def types(schema: Json) -> list[str]:
-    given = schema.get("type", [])
-    return [given] if isinstance(given, str) else list(given)
+    """The JSON types that a schema lists or implies, or else just "any"."""
+    if "type" in schema:
+        return [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
+    if "enum" in schema:
+        return sorted(set(map(json_type, schema["enum"])))
+    return ["object"] if "properties" in schema or "required" in schema else ["any"]
 
 
-def has_no_type(schema: Any) -> bool:
-    """Whether an `allOf` joined types that no value has."""
-    return isinstance(schema, dict) and schema.get("type") == []
+def values(schema: Json) -> list[Any]:
+    """The values of an enum, closed or open, but for null."""
+    listed = schema["enum"] if "enum" in schema else schema.get(OPEN_ENUM, [])
+    return [value for value in listed if value is not None]
 
 
-def common_types(lists: list[list[str]]) -> list[str]:
-    """The types that every list allows. An integer is a number too."""
-    widened = [{*names, "integer"} if "number" in names else set(names) for names in lists]
-    common = set.intersection(*widened)
-    if "number" in common:
-        common.remove("integer")
-    return sorted(common)
+def map_subschemas(schema: Json, change: Callable[[Any], Any]) -> Json:
+    """A copy of `schema`, with `change` applied to each schema directly inside it."""
+    result = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _HOLDS_ONE and not (keyword in CLOSERS and value is False):
+            result[keyword] = change(value)
+        elif keyword in _HOLDS_LIST and isinstance(value, list):
+            result[keyword] = [change(item) for item in value]
+        elif keyword in HOLDS_MAP and isinstance(value, dict):
+            result[keyword] = {name: change(item) for name, item in value.items()}
+    return result
 
 
-def all_notes(document: Json, schema: Any) -> Json:
-    """The notes of a schema, wherever they stand.
+def descend(schema: Json, place: str, skip: Collection[str] = ()) -> Iterator[tuple[str, Json]]:
+    """`schema` and each schema inside it, with places such as `Usage.outcome`."""
+    yield place, schema
+    for name, field in schema.get("properties", {}).items():
+        yield from descend(field, f"{place}.{name}", skip)
+    others: list[Json] = []
+    map_subschemas(without(schema, "properties", *skip), others.append)
+    for other in others:
+        yield from descend(other, place, skip)
 
-    That is beside its `$ref`, behind it, or in the one branch of its union that is not null.
+
+def join(first: Json, second: Json, both: Callable[[Any, Any], Json]) -> Json:
+    """One schema for what two demand. `both` does the same for two schemas inside them.
+
+    If rules that cannot be merged collide, such as two patterns, the second's go into `allOf`.
     """
-    target = deref(document, schema)
-    if not isinstance(target, dict):
+    others = without(rules(second), *_MERGEABLE)
+    if any(keyword in first and first[keyword] != others[keyword] for keyword in others):
+        second = without(second, *others) | {"allOf": [*second.get("allOf", []), others]}
+    joined = first | second
+    for keyword in first.keys() & second.keys() & _MERGEABLE:
+        one, two = first[keyword], second[keyword]
+        if keyword == "type":
+            common = [kind for kind in one + two if allows(one, kind) and allows(two, kind)]
+            joined[keyword] = sorted(set(common))
+        elif keyword == "enum":
+            joined[keyword] = [value for value in one if value in two]
+        elif keyword == "properties":
+            joined[keyword] = (
+                one | two | {key: both(one[key], two[key]) for key in one if key in two}
+            )
+        elif keyword in ("items", "additionalProperties"):
+            joined[keyword] = False if False in (one, two) else both(one, two)
+        elif keyword in LOWER_BOUNDS | UPPER_BOUNDS:
+            joined[keyword] = max(one, two) if keyword in LOWER_BOUNDS else min(one, two)
+        else:
+            joined[keyword] = one + [item for item in two if item not in one]
+    return joined
+
+
+def or_null(schema: Json) -> Json:
+    null = {"type": ["null"]}
+    if "$ref" in schema:
+        return {"anyOf": [rules(schema), null]} | notes(schema)
+    result = dict(schema)
+    if types(schema) != ["any"]:
+        result["type"] = sorted({*types(schema), "null"})
+    for keyword, item in (("enum", None), ("anyOf", null)):
+        if keyword in schema and item not in schema[keyword]:
+            result[keyword] = [*schema[keyword], item]
+    return result
+
+
+def allows(kinds: Collection[str], kind: str) -> bool:
+    return kind in kinds or "any" in kinds or (kind == "integer" and "number" in kinds)
+
+
+class Branch(NamedTuple):
+    """One alternative that a schema allows. It has one type, and the rules of unions around it."""
+
+    type: str
+    schema: Json
+    name: str = ""
+    """The component that it is, if it is one."""
+    in_one_of: bool = False
+
+    @property
+    def fields(self) -> Json:
+        """The schema of each field, including those that are only named as required."""
+        fields: Json = self.schema.get("properties", {})
+        return fields | {name: ANYTHING for name in self.required if name not in fields}
+
+    @property
+    def required(self) -> list[str]:
+        return list(self.schema.get("required", []))
+
+
+def branches(document: Json, root: Json, split_objects: bool = True) -> list[Branch]:
+    """The alternatives of a schema, which are the same however its unions were spelled.
+
+    Constants of one type join into an enum, and a discriminator becomes an enum on each branch's
+    tag field. Without `split_objects`, an object that has fields and a union is one branch.
+    """
+
+    def both(one: Json, two: Json) -> Json:
+        return one if one == two else join(deref(document, one), deref(document, two), both)
+
+    found: dict[object, Branch] = {}
+    seen: set[tuple[int, str]] = set()
+    pending: list[tuple[Json, Json, bool]] = [(root, {}, False)]
+    while pending:
+        given, outer, in_one_of = pending.pop()
+        schema = deref(document, given)
+        if (visit := (id(schema), canonical(outer))) in seen:
+            continue
+        seen.add(visit)
+        if len(seen) > _MAX_BRANCHES:
+            raise UnusableInputError(f"a union expands to over {_MAX_BRANCHES:,} branches")
+        schema = join(outer, schema, both) if outer else schema
+        if "anyOf" not in schema or ("properties" in schema and not split_objects):
+            for kind in types(schema):
+                _add_branch(found, Branch(kind, schema, ref_name(given), in_one_of))
+            continue
+        shared = without(rules(schema), "anyOf", ONE_OF, "discriminator")
+        for member in reversed(schema["anyOf"]):
+            demands = join(shared, _tag_rule(document, schema, member), both)
+            pending.append((member, demands, in_one_of or ONE_OF in schema))
+    return list(found.values())
+
+
+def _add_branch(found: dict[object, Branch], branch: Branch) -> None:
+    if branch.type == "null":
+        if None in branch.schema.get("enum", [None]):
+            found["null"] = Branch("null", {"type": ["null"]})
+    elif branch.type in ("object", "array", "any"):
+        found[len(found)] = branch
+    else:
+        others = without(rules(branch.schema), "type", "enum", OPEN_ENUM)
+        first = found.setdefault(key := (branch.type, canonical(others)), branch)
+        if first is not branch:
+            keyword = "enum" if "enum" in first.schema and "enum" in branch.schema else OPEN_ENUM
+            listed = values(first.schema) + values(branch.schema)
+            schema = others | {"type": [branch.type], keyword: listed}
+            found[key] = Branch(branch.type, schema, "", first.in_one_of)
+
+
+def _tag_rule(document: Json, union: Json, member: Json) -> Json:
+    """What the discriminator of a union, if it has one, demands of a member."""
+    if "mapping" not in union.get("discriminator", {}):
         return {}
-    places = [schema, target]
-    if len(target.get("anyOf", [])) in (1, 2):
-        branches = [branch for branch in target["anyOf"] if branch and types(branch) != ["null"]]
-        if len(branches) == 1:
-            places += [branches[0], deref(document, branches[0]) or {}]
-    found: Json = {}
-    for place in reversed(places):
-        found |= notes(place)
-    return found
+    field, mapping = union["discriminator"]["propertyName"], union["discriminator"]["mapping"]
+    tags = [tag for tag, target in mapping.items() if target == reference(ref_name(member))]
+    listed = values(deref(document, deref(document, member).get("properties", {}).get(field, {})))
+    tags = [tag for tag in tags if tag in (listed or tags)]
+    rule = {"discriminator": {"propertyName": field}}
+    return rule | {"properties": {field: {"enum": tags}}} if tags else rule
 
 
-def is_marked(document: Json, schema: Any, flag: str) -> bool:
-    """Whether a field is `readOnly` or `writeOnly`."""
-    return all_notes(document, schema).get(flag) is True
+def as_member(branch: Branch) -> Json:
+    """A branch as a schema again."""
+    if branch.name and branch.type == "object":
+        return reference(branch.name)
+    schema = without(branch.schema, "type", "discriminator")
+    if "enum" in schema:
+        schema["enum"] = values(schema)
+    return schema if branch.type == "any" else {"type": [branch.type]} | schema
 
 
-def descend(schema: Any, pointer: str = "#", tests: bool = False) -> Iterator[tuple[str, Json]]:
-    """`schema` and every schema inside it, with their pointers. References are not followed."""
-    if not isinstance(schema, dict):
-        return
-    yield pointer, schema
-    for keyword, value in list(schema.items()):
-        if keyword in SCHEMA_KEYWORDS or (tests and keyword in TEST_KEYWORDS):
-            yield from descend(value, child(pointer, keyword), tests)
-        elif keyword in MAP_KEYWORDS:
-            for name, inner in value.items():
-                yield from descend(inner, child(pointer, keyword, name), tests)
-        elif keyword in LIST_KEYWORDS:
-            for index, inner in enumerate(value):
-                yield from descend(inner, child(pointer, keyword, index), tests)
+def tags(document: Json, branch: Branch) -> dict[str, list[Any]]:
+    """The fields that can tell an object from others in a union, with the values that it has."""
+    named = branch.schema.get("discriminator", {}).get("propertyName")
+    enums = {name: deref(document, field).get("enum", []) for name, field in branch.fields.items()}
+    return {
+        name: enum for name, enum in enums.items() if len(enum) == 1 or (enum and name == named)
+    }
 
 
-def json_media(message: Json) -> Json:
-    """What a request or a reply says of its JSON body. Empty if it has none."""
-    for media_type, media in message.get("content", {}).items():
-        if "json" in media_type:
-            return dict(media)
-    return {}
+def all_notes(document: Json, schema: Json) -> Json:
+    """The notes beside a `$ref`, behind it, and in the one member of a union that is not null."""
+    target = deref(document, schema)
+    members = [member for member in target.get("anyOf", []) if types(member) != ["null"]]
+    inner = notes(deref(document, members[0])) | notes(members[0]) if len(members) == 1 else {}
+    return inner | notes(target) | notes(schema)
 
 
 def operations(document: Json) -> Iterator[tuple[str, str, Json]]:
@@ -146,28 +280,61 @@ def operations(document: Json) -> Iterator[tuple[str, str, Json]]:
             yield method, path, operation
 
 
-def holders(document: Json) -> Iterator[tuple[str, str, Json]]:
-    """Each parameter, header and media type, with its side and the pointer to its schema."""
-    for method, path, operation in operations(document):
-        pointer = child("#/paths", path, method)
-        for index, parameter in enumerate(operation["parameters"]):
-            yield "request", child(pointer, "parameters", index, "schema"), parameter
-        for name, media in operation.get("requestBody", {}).get("content", {}).items():
-            yield "request", child(pointer, "requestBody", "content", name, "schema"), media
-        for status, response in operation["responses"].items():
-            for part in ("content", "headers"):
-                for name, holder in response[part].items():
-                    yield "reply", child(pointer, "responses", status, part, name, "schema"), holder
+def holders(operation: Json, side: str) -> list[Json]:
+    """What has a `schema` on one side of an operation: parameters, headers and media types."""
+    if side == "request":
+        body = operation.get("requestBody", {})
+        return [*operation["parameters"], *body.get("content", {}).values()]
+    parts = [
+        reply[key] for reply in operation["responses"].values() for key in ("content", "headers")
+    ]
+    return [holder for part in parts for holder in part.values()]
 
 
-def reachable(document: Json, roots: Iterable[Any]) -> set[str]:
-    """The names of the components that `roots` lead to."""
-    found: set[str] = set()
-    pending = list(roots)
-    while pending:
-        for _, schema in descend(pending.pop(), tests=True):
-            name = ref_name(schema)
-            if name and name not in found:
-                found.add(name)
-                pending.append(deref(document, schema))
-    return found
+def roots(document: Json) -> list[tuple[str, Json, set[str]]]:
+    """Each outermost schema, with its name and the sides that use it."""
+    found, used_on = [], defaultdict(set)
+    for side in ("request", "reply"):
+        for method, path, operation in operations(document):
+            for holder in holders(operation, side):
+                found.append((f"{method.upper()} {path} {side}", holder["schema"], {side}))
+        for name in reachable(document, [root for _, root, sides in found if side in sides]):
+            used_on[name].add(side)
+    named = document["components"]["schemas"].items()
+    return [(name, schema, used_on[name] or {"reply"}) for name, schema in named] + found
+
+
+def json_media(message: Json) -> Json:
+    """What a request or a reply says of its JSON body. Empty if it has none."""
+    content = message.get("content", {})
+    return next((content[name] for name in content if "json" in name or name == "*/*"), {})
+
+
+def examples(holder: Json) -> list[Any]:
+    """The examples of a schema, which lists them, or of a media type, which names them."""
+    given = holder.get("examples")
+    if isinstance(given, dict):
+        given = [item["value"] for item in given.values() if type(item) is dict and "value" in item]
+    first = [holder["example"]] if "example" in holder else []
+    return first + given if isinstance(given, list) else first
+
+
+def example_outcomes(document: Json, media: Json) -> list[str]:
+    """The outcomes in the examples of a reply, which is where an open enum is often listed."""
+    found, bodies = [], examples(media)
+    for reply in branches(document, media.get("schema", {})):
+        found += examples(all_notes(document, reply.fields.get("outcome", {})))
+        bodies += examples(reply.schema)
+    found += [body.get("outcome") for body in bodies if isinstance(body, dict)]
+    return list(dict.fromkeys(value for value in found if isinstance(value, str)))
+
+
+def statuses_overlap(one: str, two: str) -> bool:
+    """Whether two statuses are the same, or one is a range, such as 2XX, that holds the other."""
+    return one == two or (one[:1] == two[:1] and "XX" in (one + two).upper())
+
+
+def split_server(url: str) -> tuple[str, str]:
+    """The origin and the base path of a server. A relative URL has no origin."""
+    origin, path = re.findall(r"([^/]*//[^/]*|[^/.]+\.[^/]*|)\.?/*(.*)", url, re.DOTALL)[0]
+    return origin, f"/{path}".rstrip("/")

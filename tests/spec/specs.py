@@ -4,6 +4,7 @@ import copy
 import functools
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ from needlepath_contract._spec.load import Source
 from tests.support import ROOT
 
 PRELUDE = """
-import pytest
+import json, sys, pytest
 from needlepath_contract import *
 from needlepath_contract.testing import StandIn
 from needlepath_generated import models
@@ -44,12 +45,25 @@ def ref(name, **siblings):
     return {"$ref": f"#/components/schemas/{name}", **siblings}
 
 
+def checkout(folder):
+    for name in ("openapi", "generated"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.pyc"))
+    return folder
+
+
+def contents(folder):
+    files = (p for p in folder.rglob("*") if p.is_file() and "__pycache__" not in p.parts)
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
 def importing(root):
     """An environment in which Python finds this package, and the bindings under `root`."""
     return os.environ | {"PYTHONPATH": os.pathsep.join([str(root / "generated"), str(ROOT)])}
 
 
-def use(root, program):
-    command = [sys.executable, "-c", PRELUDE + program]
+def use(root, program, *arguments):
+    """Run a program on the bindings under `root`. It is a file, so a traceback shows its lines."""
+    (path := root / "program.py").write_text(PRELUDE + program)
+    command = [sys.executable, path, *arguments]
     done = subprocess.run(command, env=importing(root), cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr

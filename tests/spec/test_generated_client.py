@@ -2,15 +2,18 @@
 
 import asyncio
 import json
+import pickle
 import subprocess
 import sys
 
 import httpx
 import pytest
 
+from needlepath_contract import Budget, Record
 from needlepath_generated import AuthenticatedClient, Client
 from needlepath_generated.api.service import get_health
-from tests.support import KEY, ROOT, http
+from needlepath_generated.models import HealthResponse
+from tests.support import CALL, KEY, ROOT, http
 
 HEALTHY = http(200, {"status": "ok"})
 
@@ -55,6 +58,35 @@ def test_a_derived_client_keeps_the_transport(peer, is_supplied):
     assert get_health.sync(client=derive(client)).status == "mocked"
     assert asyncio.run(get_health.asyncio(client=derive(client))).status == "mocked"
     assert not server.sockets
+
+
+def test_the_key_is_not_written_into_the_callers_headers(peer):
+    server, headers = peer(HEALTHY), {"authorization": "stale"}
+    with AuthenticatedClient(server.url, KEY, headers=headers) as client:
+        get_health.sync(client=client)
+        assert KEY not in repr(client) and headers == {"authorization": "stale"}
+    assert server.seen[0].headers["authorization"] == f"Bearer {KEY}"
+
+
+def test_a_repr_hides_only_what_can_hold_record_text(standin):
+    client = standin.client()
+    assert repr(client.operating_points()).count("label='np-2026-") == 7
+    assert "status='ok'" in repr(client.health()) and "stand-in" in repr(client.health())
+    budget = Budget(max_context_tokens=9, operating_point="np-next", mode="fixed")
+    assert (
+        repr(budget) == "BudgetSpec(max_context_tokens=9, operating_point='np-next', mode='fixed')"
+    )
+    record = Record(text="secret", id="a", keywords=["secret"], attributes={"secret": 1})
+    record["later"] = "secret"
+    assert "id='a'" in repr(record) and "secret" not in repr(record)
+    shown = repr(client.select(**CALL).response)
+    assert "outcome='engaged'" in shown and "policy_version='np-" in shown and "score=" in shown
+    assert "A-1002" not in shown
+    assert KEY not in repr(HealthResponse(status=KEY))
+
+
+def test_a_copy_of_a_model_still_knows_what_is_absent():
+    assert pickle.loads(pickle.dumps(Record("a"))).to_dict() == {"text": "a"}
 
 
 PROGRAM = """

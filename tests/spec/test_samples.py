@@ -9,7 +9,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from needlepath_contract._samples import Sampler, fill_required
-from needlepath_contract._spec.bundle import bundle, find_routes
+from needlepath_contract._spec.generate.bundle import bundle
 from needlepath_contract._spec.load import Source
 from needlepath_contract._spec.normal import normalise
 from tests.spec.specs import edited, ref
@@ -33,7 +33,7 @@ def sample(tmp_path):
         }
         (path := tmp_path / "spec.json").write_text(json.dumps(edited(changes)))
         document = normalise(Source(path))
-        schemas = bundle(document, find_routes(document))["request"]
+        schemas = bundle(document)["request"]
         filled = Sampler(schemas).fill(schemas["ContextRequest"], REQUEST)
         jsonschema.validate(filled, schemas["ContextRequest"] | {"$defs": schemas})
         return filled["records"][1]["extra"]
@@ -69,7 +69,7 @@ def test_the_example_of_a_whole_body_lends_its_part(sample):
 
 def test_a_schema_that_holds_itself_ends_in_null(sample):
     link = {"anyOf": [ref("Node"), {"type": "null"}]}
-    node = {"required": ["next"], "properties": {"next": link}}
+    node = {"type": "object", "required": ["next"], "properties": {"next": link}}
     assert sample(ref("Node"), Node=node) == {"next": None}
 
 
@@ -81,11 +81,14 @@ def test_a_number_keeps_its_bounds(low, span, step):
     jsonschema.validate(Sampler({}).fill(schema, {}), schema)
 
 
-def test_only_what_is_missing_changes_and_only_in_the_copy():
-    body = reply(tokens_saved="many", selected=[{"score": 1}], later=[{}])
+def test_only_what_does_not_fit_changes_and_only_in_the_copy():
+    body = reply(tokens_saved="many", selected=[{"score": 1, "kind": None}], later=[{}])
     before = copy.deepcopy(body)
     filled = fill_required("reply", "ContextResponse", body)
-    assert filled == before | {"selected": [{"score": 1, "record_id": "invoice"}]}
+    assert filled == before | {
+        "tokens_saved": 15,
+        "selected": [{"score": 1, "record_id": "invoice"}],
+    }
     assert body == before
     whole = fill_required("request", "ContextRequest", REQUEST)
     assert whole == REQUEST and whole is not REQUEST

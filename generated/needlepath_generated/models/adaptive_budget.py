@@ -14,41 +14,47 @@ T = TypeVar("T", bound="AdaptiveBudget")
 
 @_attrs_define(repr=False)
 class AdaptiveBudget:
-    """A ladder of budgets, climbed until a selection covers the task.
-
-    Attributes:
-        initial_tokens (int): The first budget to try.
-        escalation_tokens (list[int] | Unset): The larger budgets to try next, in order.
-        allow_full_context_fallback (bool | Unset): Whether the whole context may come back when no
-            budget is enough.
-    """
+    """A ladder of budgets, climbed until a selection covers the task."""
 
     initial_tokens: int
+    """ The first budget to try. """
     escalation_tokens: list[int] | Unset = UNSET
+    """ The larger budgets to try next, in order. """
     allow_full_context_fallback: bool | Unset = UNSET
+    """ Whether the whole context may come back when no budget is enough. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        initial_tokens = self.initial_tokens
+
+        escalation_tokens = self.escalation_tokens
+
+        allow_full_context_fallback = self.allow_full_context_fallback
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["initial_tokens"] = self.initial_tokens
-        if self.escalation_tokens is not UNSET:
-            field_dict["escalation_tokens"] = self.escalation_tokens
-        if self.allow_full_context_fallback is not UNSET:
-            field_dict["allow_full_context_fallback"] = self.allow_full_context_fallback
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "initial_tokens": initial_tokens,
+            }
+        )
+        if escalation_tokens is not UNSET:
+            field_dict["escalation_tokens"] = escalation_tokens
+        if allow_full_context_fallback is not UNSET:
+            field_dict["allow_full_context_fallback"] = allow_full_context_fallback
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-
         d = dict(src_dict)
         initial_tokens = d.pop("initial_tokens")
+
         escalation_tokens = d.pop("escalation_tokens", UNSET)
+
         allow_full_context_fallback = d.pop("allow_full_context_fallback", UNSET)
 
         _ = cls(
@@ -56,12 +62,13 @@ class AdaptiveBudget:
             escalation_tokens=escalation_tokens,
             allow_full_context_fallback=allow_full_context_fallback,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -14,48 +14,50 @@ T = TypeVar("T", bound="ErrorResponse")
 
 @_attrs_define(repr=False)
 class ErrorResponse:
-    """The service sends error. The gateway in front of it sends message.
-
-    Attributes:
-        error (str | Unset): The service's code for the error.
-        message (str | Unset): The error in words. It can quote record text.
-    """
+    """The service sends error. The gateway in front of it sends message."""
 
     error: str | Unset = UNSET
+    """ The service's code for the error. """
     message: str | Unset = UNSET
+    """ The error in words. It can quote record text. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        error = self.error
+
+        message = self.message
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        if self.error is not UNSET:
-            field_dict["error"] = self.error
-        if self.message is not UNSET:
-            field_dict["message"] = self.message
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
+        if error is not UNSET:
+            field_dict["error"] = error
+        if message is not UNSET:
+            field_dict["message"] = message
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-
         d = dict(src_dict)
         error = d.pop("error", UNSET)
+
         message = d.pop("message", UNSET)
 
         _ = cls(
             error=error,
             message=message,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -14,42 +14,45 @@ T = TypeVar("T", bound="FormatMetrics")
 
 @_attrs_define(repr=False)
 class FormatMetrics:
-    """Diagnostics.
-
-    Attributes:
-        engine_fallback_reason (str | Unset): Why the engine stood aside.
-        request_id_sanitized (bool | Unset): The service shortened its own copy of an unusual
-            request_id.
-        security_action (str | Unset): What screening did to the text.
-    """
+    """Diagnostics."""
 
     engine_fallback_reason: str | Unset = UNSET
+    """ Why the engine stood aside. """
     request_id_sanitized: bool | Unset = UNSET
+    """ The service shortened its own copy of an unusual request_id. """
     security_action: str | Unset = UNSET
+    """ What screening did to the text. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        engine_fallback_reason = self.engine_fallback_reason
+
+        request_id_sanitized = self.request_id_sanitized
+
+        security_action = self.security_action
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        if self.engine_fallback_reason is not UNSET:
-            field_dict["engine_fallback_reason"] = self.engine_fallback_reason
-        if self.request_id_sanitized is not UNSET:
-            field_dict["request_id_sanitized"] = self.request_id_sanitized
-        if self.security_action is not UNSET:
-            field_dict["security_action"] = self.security_action
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
+        if engine_fallback_reason is not UNSET:
+            field_dict["engine_fallback_reason"] = engine_fallback_reason
+        if request_id_sanitized is not UNSET:
+            field_dict["request_id_sanitized"] = request_id_sanitized
+        if security_action is not UNSET:
+            field_dict["security_action"] = security_action
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-
         d = dict(src_dict)
         engine_fallback_reason = d.pop("engine_fallback_reason", UNSET)
+
         request_id_sanitized = d.pop("request_id_sanitized", UNSET)
+
         security_action = d.pop("security_action", UNSET)
 
         _ = cls(
@@ -57,12 +60,13 @@ class FormatMetrics:
             request_id_sanitized=request_id_sanitized,
             security_action=security_action,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -14,41 +14,45 @@ T = TypeVar("T", bound="Gate")
 
 @_attrs_define(repr=False)
 class Gate:
-    """A second opinion that has no effect, and can differ from the outcome.
-
-    Attributes:
-        engaged (bool | Unset): Whether the gate would have made a selection.
-        reason (str | Unset): Why it would or would not.
-        signals (Any | Unset):
-    """
+    """A second opinion that has no effect, and can differ from the outcome."""
 
     engaged: bool | Unset = UNSET
+    """ Whether the gate would have made a selection. """
     reason: str | Unset = UNSET
+    """ Why it would or would not. """
     signals: Any | Unset = UNSET
+    """ The measurements behind its opinion. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        engaged = self.engaged
+
+        reason = self.reason
+
+        signals = self.signals
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        if self.engaged is not UNSET:
-            field_dict["engaged"] = self.engaged
-        if self.reason is not UNSET:
-            field_dict["reason"] = self.reason
-        if self.signals is not UNSET:
-            field_dict["signals"] = self.signals
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
+        if engaged is not UNSET:
+            field_dict["engaged"] = engaged
+        if reason is not UNSET:
+            field_dict["reason"] = reason
+        if signals is not UNSET:
+            field_dict["signals"] = signals
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-
         d = dict(src_dict)
         engaged = d.pop("engaged", UNSET)
+
         reason = d.pop("reason", UNSET)
+
         signals = d.pop("signals", UNSET)
 
         _ = cls(
@@ -56,12 +60,13 @@ class Gate:
             reason=reason,
             signals=signals,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

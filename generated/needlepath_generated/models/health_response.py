@@ -14,44 +14,53 @@ T = TypeVar("T", bound="HealthResponse")
 
 @_attrs_define(repr=False)
 class HealthResponse:
-    """
-    Attributes:
-        status (str): The state of the service.
-        service (str | Unset): The name of what answered.
-        endpoint (str | Unset): The path of the select route.
-        default_operating_point (None | str | Unset): The label that runs when a budget pins none.
-    """
-
     status: str
+    """ The state of the service. """
     service: str | Unset = UNSET
+    """ The name of what answered. """
     endpoint: str | Unset = UNSET
+    """ The path of the select route. """
     default_operating_point: None | str | Unset = UNSET
+    """ The label that runs when a budget pins none. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        status = self.status
+
+        service = self.service
+
+        endpoint = self.endpoint
+
+        default_operating_point = self.default_operating_point
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["status"] = self.status
-        if self.service is not UNSET:
-            field_dict["service"] = self.service
-        if self.endpoint is not UNSET:
-            field_dict["endpoint"] = self.endpoint
-        if self.default_operating_point is not UNSET:
-            field_dict["default_operating_point"] = self.default_operating_point
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "status": status,
+            }
+        )
+        if service is not UNSET:
+            field_dict["service"] = service
+        if endpoint is not UNSET:
+            field_dict["endpoint"] = endpoint
+        if default_operating_point is not UNSET:
+            field_dict["default_operating_point"] = default_operating_point
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-
         d = dict(src_dict)
         status = d.pop("status")
+
         service = d.pop("service", UNSET)
+
         endpoint = d.pop("endpoint", UNSET)
+
         default_operating_point = d.pop("default_operating_point", UNSET)
 
         _ = cls(
@@ -60,12 +69,13 @@ class HealthResponse:
             endpoint=endpoint,
             default_operating_point=default_operating_point,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

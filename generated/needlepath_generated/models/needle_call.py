@@ -14,46 +14,50 @@ T = TypeVar("T", bound="NeedleCall")
 
 @_attrs_define(repr=False)
 class NeedleCall:
-    """
-    Attributes:
-        name (str): The tool to call.
-        arguments (Any | Unset):
-    """
-
     name: str
+    """ The tool to call. """
     arguments: Any | Unset = UNSET
+    """ The arguments for it, by name. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        name = self.name
+
+        arguments = self.arguments
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["name"] = self.name
-        if self.arguments is not UNSET:
-            field_dict["arguments"] = self.arguments
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "name": name,
+            }
+        )
+        if arguments is not UNSET:
+            field_dict["arguments"] = arguments
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-
         d = dict(src_dict)
         name = d.pop("name")
+
         arguments = d.pop("arguments", UNSET)
 
         _ = cls(
             name=name,
             arguments=arguments,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

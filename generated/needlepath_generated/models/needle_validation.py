@@ -14,49 +14,50 @@ T = TypeVar("T", bound="NeedleValidation")
 
 @_attrs_define(repr=False)
 class NeedleValidation:
-    """The engine's doubts about its own calls.
-
-    Attributes:
-        ungrounded (list[str] | Unset): Arguments that have no basis in the prompt, each as
-            tool.argument.
-        negation (bool | Unset): The prompt may say not to do this.
-    """
+    """The engine's doubts about its own calls."""
 
     ungrounded: list[str] | Unset = UNSET
+    """ Arguments that have no basis in the prompt, each as tool.argument. """
     negation: bool | Unset = UNSET
+    """ The prompt may say not to do this. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        ungrounded = self.ungrounded
+
+        negation = self.negation
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        if self.ungrounded is not UNSET:
-            field_dict["ungrounded"] = self.ungrounded
-        if self.negation is not UNSET:
-            field_dict["negation"] = self.negation
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
+        if ungrounded is not UNSET:
+            field_dict["ungrounded"] = ungrounded
+        if negation is not UNSET:
+            field_dict["negation"] = negation
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-
         d = dict(src_dict)
         ungrounded = d.pop("ungrounded", UNSET)
+
         negation = d.pop("negation", UNSET)
 
         _ = cls(
             ungrounded=ungrounded,
             negation=negation,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -14,46 +14,50 @@ T = TypeVar("T", bound="OperatingPoint")
 
 @_attrs_define(repr=False)
 class OperatingPoint:
-    """
-    Attributes:
-        label (str): The value to send as the operating_point of a budget.
-        policy_version (None | str | Unset): The policy that the label runs.
-    """
-
     label: str
+    """ The value to send as the operating_point of a budget. """
     policy_version: None | str | Unset = UNSET
+    """ The policy that the label runs. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        label = self.label
+
+        policy_version = self.policy_version
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["label"] = self.label
-        if self.policy_version is not UNSET:
-            field_dict["policy_version"] = self.policy_version
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "label": label,
+            }
+        )
+        if policy_version is not UNSET:
+            field_dict["policy_version"] = policy_version
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-
         d = dict(src_dict)
         label = d.pop("label")
+
         policy_version = d.pop("policy_version", UNSET)
 
         _ = cls(
             label=label,
             policy_version=policy_version,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -18,37 +18,34 @@ T = TypeVar("T", bound="OperatingPointsResponse")
 
 @_attrs_define(repr=False)
 class OperatingPointsResponse:
-    """
-    Attributes:
-        operating_points (list[OperatingPoint]): The labels that the service lists.
-    """
-
     operating_points: list[OperatingPoint]
+    """ The labels that the service lists. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
-
-        field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-
         operating_points = []
         for operating_points_item_data in self.operating_points:
             operating_points_item = operating_points_item_data.to_dict()
             operating_points.append(operating_points_item)
 
-        field_dict["operating_points"] = operating_points
+        field_dict: dict[str, Any] = {}
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "operating_points": operating_points,
+            }
+        )
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-        from ..models.operating_point import OperatingPoint
+        from ..models.operating_point import OperatingPoint  # noqa: PLC0415
 
         d = dict(src_dict)
-
         operating_points = []
         _operating_points = d.pop("operating_points")
         for operating_points_item_data in _operating_points:
@@ -59,12 +56,13 @@ class OperatingPointsResponse:
         _ = cls(
             operating_points=operating_points,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

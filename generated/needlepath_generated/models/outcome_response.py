@@ -14,45 +14,49 @@ T = TypeVar("T", bound="OutcomeResponse")
 
 @_attrs_define(repr=False)
 class OutcomeResponse:
-    """
-    Attributes:
-        status (str): Whether the report was taken.
-        selection_id (str): The id that was sent.
-    """
-
     status: str
+    """ Whether the report was taken. """
     selection_id: str
+    """ The id that was sent. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        status = self.status
+
+        selection_id = self.selection_id
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["status"] = self.status
-        field_dict["selection_id"] = self.selection_id
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "status": status,
+                "selection_id": selection_id,
+            }
+        )
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-
         d = dict(src_dict)
         status = d.pop("status")
+
         selection_id = d.pop("selection_id")
 
         _ = cls(
             status=status,
             selection_id=selection_id,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -14,75 +14,103 @@ T = TypeVar("T", bound="SelectedRecord")
 
 @_attrs_define(repr=False)
 class SelectedRecord:
-    """One record, or piece of a record, in a selection.
-
-    Attributes:
-        record_id (str): The id of the record that this comes from.
-        kind (str | Unset): The kind of that record.
-        title (None | str | Unset): The title of that record.
-        source (None | str | Unset): The source of that record.
-        score (float | Unset): How well the record serves the task. Higher is better.
-        reason (str | Unset): Why it was chosen.
-        excerpt (str | Unset): Taken from the record, perhaps with gaps and other spacing.
-        excerpt_format (str | Unset): The encoding of the excerpt, which render_format can change.
-        selected_tokens (int | Unset): The size of the excerpt.
-        chunk_index (int | None | Unset): Which piece of the record, counting from 1.
-    """
+    """One record, or piece of a record, in a selection."""
 
     record_id: str
+    """ The id of the record that this comes from. """
     kind: str | Unset = UNSET
+    """ The kind of that record. """
     title: None | str | Unset = UNSET
+    """ The title of that record. """
     source: None | str | Unset = UNSET
+    """ The source of that record. """
     score: float | Unset = UNSET
+    """ How well the record serves the task. Higher is better. """
     reason: str | Unset = UNSET
+    """ Why it was chosen. """
     excerpt: str | Unset = UNSET
+    """ Taken from the record, perhaps with gaps and other spacing. """
     excerpt_format: str | Unset = UNSET
+    """ The encoding of the excerpt, which render_format can change. """
     selected_tokens: int | Unset = UNSET
+    """ The size of the excerpt. """
     chunk_index: int | None | Unset = UNSET
+    """ Which piece of the record, counting from 1. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        record_id = self.record_id
+
+        kind = self.kind
+
+        title = self.title
+
+        source = self.source
+
+        score = self.score
+
+        reason = self.reason
+
+        excerpt = self.excerpt
+
+        excerpt_format = self.excerpt_format
+
+        selected_tokens = self.selected_tokens
+
+        chunk_index = self.chunk_index
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["record_id"] = self.record_id
-        if self.kind is not UNSET:
-            field_dict["kind"] = self.kind
-        if self.title is not UNSET:
-            field_dict["title"] = self.title
-        if self.source is not UNSET:
-            field_dict["source"] = self.source
-        if self.score is not UNSET:
-            field_dict["score"] = self.score
-        if self.reason is not UNSET:
-            field_dict["reason"] = self.reason
-        if self.excerpt is not UNSET:
-            field_dict["excerpt"] = self.excerpt
-        if self.excerpt_format is not UNSET:
-            field_dict["excerpt_format"] = self.excerpt_format
-        if self.selected_tokens is not UNSET:
-            field_dict["selected_tokens"] = self.selected_tokens
-        if self.chunk_index is not UNSET:
-            field_dict["chunk_index"] = self.chunk_index
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "record_id": record_id,
+            }
+        )
+        if kind is not UNSET:
+            field_dict["kind"] = kind
+        if title is not UNSET:
+            field_dict["title"] = title
+        if source is not UNSET:
+            field_dict["source"] = source
+        if score is not UNSET:
+            field_dict["score"] = score
+        if reason is not UNSET:
+            field_dict["reason"] = reason
+        if excerpt is not UNSET:
+            field_dict["excerpt"] = excerpt
+        if excerpt_format is not UNSET:
+            field_dict["excerpt_format"] = excerpt_format
+        if selected_tokens is not UNSET:
+            field_dict["selected_tokens"] = selected_tokens
+        if chunk_index is not UNSET:
+            field_dict["chunk_index"] = chunk_index
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-
         d = dict(src_dict)
         record_id = d.pop("record_id")
+
         kind = d.pop("kind", UNSET)
+
         title = d.pop("title", UNSET)
+
         source = d.pop("source", UNSET)
+
         score = d.pop("score", UNSET)
+
         reason = d.pop("reason", UNSET)
+
         excerpt = d.pop("excerpt", UNSET)
+
         excerpt_format = d.pop("excerpt_format", UNSET)
+
         selected_tokens = d.pop("selected_tokens", UNSET)
+
         chunk_index = d.pop("chunk_index", UNSET)
 
         _ = cls(
@@ -97,12 +125,13 @@ class SelectedRecord:
             selected_tokens=selected_tokens,
             chunk_index=chunk_index,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

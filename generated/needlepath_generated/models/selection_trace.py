@@ -18,31 +18,23 @@ T = TypeVar("T", bound="SelectionTrace")
 
 @_attrs_define(repr=False)
 class SelectionTrace:
-    """What became of each record.
-
-    Attributes:
-        version (Any | Unset):
-        delivery (Any | Unset):
-        records (list[TraceRecord] | Unset): An entry for each record.
-    """
+    """What became of each record."""
 
     version: Any | Unset = UNSET
+    """ The version of the trace's layout. """
     delivery: Any | Unset = UNSET
+    """ How the context was delivered. """
     records: list[TraceRecord] | Unset = UNSET
+    """ An entry for each record. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        version = self.version
 
-        field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        if self.version is not UNSET:
-            field_dict["version"] = self.version
-        if self.delivery is not UNSET:
-            field_dict["delivery"] = self.delivery
+        delivery = self.delivery
 
         records: list[dict[str, Any]] | Unset = UNSET
         if not isinstance(self.records, Unset):
@@ -51,16 +43,25 @@ class SelectionTrace:
                 records_item = records_item_data.to_dict()
                 records.append(records_item)
 
+        field_dict: dict[str, Any] = {}
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
+        if version is not UNSET:
+            field_dict["version"] = version
+        if delivery is not UNSET:
+            field_dict["delivery"] = delivery
         if records is not UNSET:
             field_dict["records"] = records
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-        from ..models.trace_record import TraceRecord
+        from ..models.trace_record import TraceRecord  # noqa: PLC0415
 
         d = dict(src_dict)
         version = d.pop("version", UNSET)
+
         delivery = d.pop("delivery", UNSET)
 
         _records = d.pop("records", UNSET)
@@ -77,12 +78,13 @@ class SelectionTrace:
             delivery=delivery,
             records=records,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -14,76 +14,103 @@ T = TypeVar("T", bound="TaskSpec")
 
 @_attrs_define(repr=False)
 class TaskSpec:
-    """What the context is for.
-
-    Attributes:
-        prompt (str): The question or instruction that the context has to serve.
-        tool_name (None | str | Unset): The tool that the task is about to use.
-        required_record_ids (list[str] | Unset): Records that a selection has to keep.
-        parent_record_ids (list[str] | Unset): Records that this task follows from.
-        keywords (list[str] | Unset): Terms that matter to the task.
-        tags (list[str] | Unset): Your own labels for the task.
-        step_id (None | str | Unset): The step of a run that this task is.
-        recent_prompts (list[str] | Unset): Earlier prompts of the conversation. They count towards
-            the bill.
-        output_mode (None | str | Unset): The kind of answer that the model will be asked for.
-        output_token_budget (int | None | Unset): How many tokens that answer may take.
-    """
+    """What the context is for."""
 
     prompt: str
+    """ The question or instruction that the context has to serve. """
     tool_name: None | str | Unset = UNSET
+    """ The tool that the task is about to use. """
     required_record_ids: list[str] | Unset = UNSET
+    """ Records that a selection has to keep. """
     parent_record_ids: list[str] | Unset = UNSET
+    """ Records that this task follows from. """
     keywords: list[str] | Unset = UNSET
+    """ Terms that matter to the task. """
     tags: list[str] | Unset = UNSET
+    """ Your own labels for the task. """
     step_id: None | str | Unset = UNSET
+    """ The step of a run that this task is. """
     recent_prompts: list[str] | Unset = UNSET
+    """ Earlier prompts of the conversation. They count towards the bill. """
     output_mode: None | str | Unset = UNSET
+    """ The kind of answer that the model will be asked for. """
     output_token_budget: int | None | Unset = UNSET
+    """ How many tokens that answer may take. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
     def __repr__(self) -> str:
         return describe(self)
 
     def to_dict(self) -> dict[str, Any]:
+        prompt = self.prompt
+
+        tool_name = self.tool_name
+
+        required_record_ids = self.required_record_ids
+
+        parent_record_ids = self.parent_record_ids
+
+        keywords = self.keywords
+
+        tags = self.tags
+
+        step_id = self.step_id
+
+        recent_prompts = self.recent_prompts
+
+        output_mode = self.output_mode
+
+        output_token_budget = self.output_token_budget
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["prompt"] = self.prompt
-        if self.tool_name is not UNSET:
-            field_dict["tool_name"] = self.tool_name
-        if self.required_record_ids is not UNSET:
-            field_dict["required_record_ids"] = self.required_record_ids
-        if self.parent_record_ids is not UNSET:
-            field_dict["parent_record_ids"] = self.parent_record_ids
-        if self.keywords is not UNSET:
-            field_dict["keywords"] = self.keywords
-        if self.tags is not UNSET:
-            field_dict["tags"] = self.tags
-        if self.step_id is not UNSET:
-            field_dict["step_id"] = self.step_id
-        if self.recent_prompts is not UNSET:
-            field_dict["recent_prompts"] = self.recent_prompts
-        if self.output_mode is not UNSET:
-            field_dict["output_mode"] = self.output_mode
-        if self.output_token_budget is not UNSET:
-            field_dict["output_token_budget"] = self.output_token_budget
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "prompt": prompt,
+            }
+        )
+        if tool_name is not UNSET:
+            field_dict["tool_name"] = tool_name
+        if required_record_ids is not UNSET:
+            field_dict["required_record_ids"] = required_record_ids
+        if parent_record_ids is not UNSET:
+            field_dict["parent_record_ids"] = parent_record_ids
+        if keywords is not UNSET:
+            field_dict["keywords"] = keywords
+        if tags is not UNSET:
+            field_dict["tags"] = tags
+        if step_id is not UNSET:
+            field_dict["step_id"] = step_id
+        if recent_prompts is not UNSET:
+            field_dict["recent_prompts"] = recent_prompts
+        if output_mode is not UNSET:
+            field_dict["output_mode"] = output_mode
+        if output_token_budget is not UNSET:
+            field_dict["output_token_budget"] = output_token_budget
+
         return field_dict
 
     @classmethod
     def from_dict(cls: type[T], src_dict: Mapping[str, Any]) -> T:
-
         d = dict(src_dict)
         prompt = d.pop("prompt")
+
         tool_name = d.pop("tool_name", UNSET)
+
         required_record_ids = d.pop("required_record_ids", UNSET)
+
         parent_record_ids = d.pop("parent_record_ids", UNSET)
+
         keywords = d.pop("keywords", UNSET)
+
         tags = d.pop("tags", UNSET)
+
         step_id = d.pop("step_id", UNSET)
+
         recent_prompts = d.pop("recent_prompts", UNSET)
+
         output_mode = d.pop("output_mode", UNSET)
+
         output_token_budget = d.pop("output_token_budget", UNSET)
 
         _ = cls(
@@ -98,12 +125,13 @@ class TaskSpec:
             output_mode=output_mode,
             output_token_budget=output_token_budget,
         )
+
         _.additional_properties = d
         return _
 
     @property
     def additional_keys(self) -> list[str]:
-        return list(self.additional_properties)
+        return list(self.additional_properties.keys())
 
     def __getitem__(self, key: str) -> Any:
         return self.additional_properties[key]

@@ -8,7 +8,7 @@ from ...client import AuthenticatedClient, Client
 from ...models.error_response import ErrorResponse
 from ...models.outcome_request import OutcomeRequest
 from ...models.outcome_response import OutcomeResponse
-from ...types import Response
+from ...types import Response, Unset
 
 
 def _get_kwargs(
@@ -20,11 +20,14 @@ def _get_kwargs(
     _kwargs: dict[str, Any] = {
         "method": "post",
         "url": "/v1/outcomes",
-        "headers": headers,
     }
-    _kwargs["json"] = body.to_dict()
+
+    if not isinstance(body, Unset):
+        _kwargs["json"] = body.to_dict()
+
     headers["Content-Type"] = "application/json"
 
+    _kwargs["headers"] = headers
     return _kwargs
 
 
@@ -63,7 +66,8 @@ def _parse_response(
 
     if client.raise_on_unexpected_status:
         raise errors.UnexpectedStatus(response.status_code, response.content)
-    return None
+    else:
+        return None
 
 
 def _build_response(
@@ -74,7 +78,7 @@ def _build_response(
     except (ValueError, KeyError, TypeError):
         if response.is_success:
             raise
-        parsed = None  # A gateway's error page is not the documented body.
+        parsed = None
     return Response(
         status_code=response.status_code,
         content=response.content,
@@ -106,7 +110,11 @@ def sync_detailed(
     kwargs = _get_kwargs(
         body=body,
     )
-    response = client.get_httpx_client().request(**kwargs)
+
+    response = client.get_httpx_client().request(
+        **kwargs,
+    )
+
     return _build_response(client=client, response=response)
 
 
@@ -130,11 +138,10 @@ def sync(
         ErrorResponse | OutcomeResponse
     """
 
-    response = sync_detailed(
+    return sync_detailed(
         client=client,
         body=body,
-    )
-    return response.parsed
+    ).parsed
 
 
 async def asyncio_detailed(
@@ -160,7 +167,9 @@ async def asyncio_detailed(
     kwargs = _get_kwargs(
         body=body,
     )
+
     response = await client.get_async_httpx_client().request(**kwargs)
+
     return _build_response(client=client, response=response)
 
 
@@ -184,8 +193,9 @@ async def asyncio(
         ErrorResponse | OutcomeResponse
     """
 
-    response = await asyncio_detailed(
-        client=client,
-        body=body,
-    )
-    return response.parsed
+    return (
+        await asyncio_detailed(
+            client=client,
+            body=body,
+        )
+    ).parsed

@@ -9,7 +9,7 @@ from ...models.context_request import ContextRequest
 from ...models.context_response import ContextResponse
 from ...models.error_response import ErrorResponse
 from ...models.simple_text_context_request import SimpleTextContextRequest
-from ...types import Response
+from ...types import Response, Unset
 
 
 def _get_kwargs(
@@ -21,14 +21,17 @@ def _get_kwargs(
     _kwargs: dict[str, Any] = {
         "method": "post",
         "url": "/v1/context/select",
-        "headers": headers,
     }
-    if isinstance(body, ContextRequest):
-        _kwargs["json"] = body.to_dict()
-    else:
-        _kwargs["json"] = body.to_dict()
+
+    if not isinstance(body, Unset):
+        if isinstance(body, ContextRequest):
+            _kwargs["json"] = body.to_dict()
+        else:
+            _kwargs["json"] = body.to_dict()
+
     headers["Content-Type"] = "application/json"
 
+    _kwargs["headers"] = headers
     return _kwargs
 
 
@@ -77,7 +80,8 @@ def _parse_response(
 
     if client.raise_on_unexpected_status:
         raise errors.UnexpectedStatus(response.status_code, response.content)
-    return None
+    else:
+        return None
 
 
 def _build_response(
@@ -88,7 +92,7 @@ def _build_response(
     except (ValueError, KeyError, TypeError):
         if response.is_success:
             raise
-        parsed = None  # A gateway's error page is not the documented body.
+        parsed = None
     return Response(
         status_code=response.status_code,
         content=response.content,
@@ -118,7 +122,11 @@ def sync_detailed(
     kwargs = _get_kwargs(
         body=body,
     )
-    response = client.get_httpx_client().request(**kwargs)
+
+    response = client.get_httpx_client().request(
+        **kwargs,
+    )
+
     return _build_response(client=client, response=response)
 
 
@@ -140,11 +148,10 @@ def sync(
         ContextResponse | ErrorResponse
     """
 
-    response = sync_detailed(
+    return sync_detailed(
         client=client,
         body=body,
-    )
-    return response.parsed
+    ).parsed
 
 
 async def asyncio_detailed(
@@ -168,7 +175,9 @@ async def asyncio_detailed(
     kwargs = _get_kwargs(
         body=body,
     )
+
     response = await client.get_async_httpx_client().request(**kwargs)
+
     return _build_response(client=client, response=response)
 
 
@@ -190,8 +199,9 @@ async def asyncio(
         ContextResponse | ErrorResponse
     """
 
-    response = await asyncio_detailed(
-        client=client,
-        body=body,
-    )
-    return response.parsed
+    return (
+        await asyncio_detailed(
+            client=client,
+            body=body,
+        )
+    ).parsed

@@ -16,6 +16,7 @@ def _get_kwargs() -> dict[str, Any]:
         "method": "get",
         "url": "/v1/operating-points",
     }
+
     return _kwargs
 
 
@@ -44,7 +45,8 @@ def _parse_response(
 
     if client.raise_on_unexpected_status:
         raise errors.UnexpectedStatus(response.status_code, response.content)
-    return None
+    else:
+        return None
 
 
 def _build_response(
@@ -55,7 +57,7 @@ def _build_response(
     except (ValueError, KeyError, TypeError):
         if response.is_success:
             raise
-        parsed = None  # A gateway's error page is not the documented body.
+        parsed = None
     return Response(
         status_code=response.status_code,
         content=response.content,
@@ -79,7 +81,11 @@ def sync_detailed(
     """
 
     kwargs = _get_kwargs()
-    response = client.get_httpx_client().request(**kwargs)
+
+    response = client.get_httpx_client().request(
+        **kwargs,
+    )
+
     return _build_response(client=client, response=response)
 
 
@@ -97,10 +103,9 @@ def sync(
         ErrorResponse | OperatingPointsResponse
     """
 
-    response = sync_detailed(
+    return sync_detailed(
         client=client,
-    )
-    return response.parsed
+    ).parsed
 
 
 async def asyncio_detailed(
@@ -118,7 +123,9 @@ async def asyncio_detailed(
     """
 
     kwargs = _get_kwargs()
+
     response = await client.get_async_httpx_client().request(**kwargs)
+
     return _build_response(client=client, response=response)
 
 
@@ -136,7 +143,8 @@ async def asyncio(
         ErrorResponse | OperatingPointsResponse
     """
 
-    response = await asyncio_detailed(
-        client=client,
-    )
-    return response.parsed
+    return (
+        await asyncio_detailed(
+            client=client,
+        )
+    ).parsed

@@ -1,0 +1,277 @@
+"""Lay the vendor's document over ours. Both are normal forms, and so is the result.
+
+The vendor's wins wherever it speaks, and what only ours has stays. Routes are matched by method
+and whole path, and schemas by their place in those routes, so our names stay. A schema that only
+the vendor has keeps the vendor's name.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from needlepath_contract._spec import walk
+from needlepath_contract._spec.load import Json
+from needlepath_contract._spec.walk import Branch
+
+STAYS_A_DICT = "x-stays-a-dict"
+"""Marks a free-form object of ours, which programs use as a dict whatever the vendor says of it."""
+
+# The suite holds a server to a field that has this.
+_STATED = {"x-conformance": "must"}
+# While both sets of schemas are in one document, the vendor's names start with this.
+_VENDOR = "vendor:"
+_PUBLIC_ORIGIN = re.compile(r"https://([\w-]+\.)+(?!local|internal)[a-z]+(:\d+)?", re.IGNORECASE)
+
+
+class Overlay:
+    def __init__(self, ours: Json, vendor: Json, reserved_names: Collection[str] = ()) -> None:
+        self.document = _copy(ours, {})
+        self.only_ours: dict[str, list[str]] = {"routes": []}
+        """The routes, fields and values that the vendor lacks, by what holds them."""
+        self.warnings: list[str] = []
+        self._our_names: dict[str, set[str]] = defaultdict(set)
+        self._in_progress: list[int] = []
+
+        names = {name: _VENDOR + name for name in vendor["components"]["schemas"]}
+        vendor = _copy(vendor, names)
+        for _, root, _ in walk.roots(vendor):
+            for _, schema in walk.descend(root, ""):
+                for field in schema.get("properties", {}).values():
+                    field |= _STATED
+        for name, schema in vendor["components"]["schemas"].items():
+            self.document["components"]["schemas"][names[name]] = schema
+        self._routes(vendor)
+        self._name_vendor_schemas(reserved_names)
+
+    def _routes(self, vendor: Json) -> None:
+        our_server = next(iter(self.document["servers"]), "")
+        _, our_base = walk.split_server(our_server)
+        ours = {
+            (method, our_base + path): it for method, path, it in walk.operations(self.document)
+        }
+        our_security = next(iter(ours.values()), {}).get("security", [{}])
+
+        # A base path can start with a deployment's own part, as /prod/v1 does. The API's part is
+        # the ending that matches most of our routes.
+        bases = [walk.split_server(url)[1] for url in vendor["servers"] or [""]]
+        endings = [base[slash.start() :] for base in bases for slash in re.finditer("/|$", base)]
+        routes = [(method, path.rstrip("/")) for method, path, _ in walk.operations(vendor)]
+        base = max(
+            endings, key=lambda end: sum((verb, end + path) in ours for verb, path in routes)
+        )
+        self._server(
+            our_server, [url.rstrip("/").removesuffix(base) + our_base for url in vendor["servers"]]
+        )
+
+        unmatched = dict(ours)
+        for method, path, theirs in walk.operations(vendor):
+            theirs["security"] = self._security(vendor, theirs["security"]) or our_security
+            path = walk.split_server(theirs.pop("servers", [base])[0])[1] + path
+            if operation := unmatched.pop((method, path.rstrip("/")), None):
+                self._operation(operation, theirs)
+            else:
+                self.document["paths"].setdefault(path.removeprefix(our_base), {})[method] = theirs
+        self.only_ours["routes"] = [f"{method.upper()} {path}" for method, path in unmatched]
+        if len(unmatched) == len(ours):
+            self.warnings.append("it has none of our routes, so the client's calls do not change")
+
+    def _server(self, ours: str, theirs: list[str]) -> None:
+        """Keys go to the default server, so it moves only to a public host, and never silently."""
+        if not theirs or ours in theirs:
+            return
+        origins = {url: walk.split_server(url)[0] for url in theirs}
+        public = [url for url in theirs if _PUBLIC_ORIGIN.fullmatch(origins[url])]
+        if public and walk.split_server(ours)[0] not in origins.values():
+            self.document["servers"] = public[:1]
+            self.warnings.append(f"a client with no base_url now sends its key to {public[0]}")
+        else:
+            self.warnings.append(f"its servers name no new public https host, so {ours} stays")
+
+    def _security(self, vendor: Json, ways: list[Json]) -> list[Json]:
+        """The vendor's ways in, or none if one of them takes the bearer key that we send."""
+        schemes = vendor["components"]["securitySchemes"]
+        for way in ways:
+            needed = [schemes.get(name, {}) for name in way]
+            words = {str(it.get("scheme") or it.get("name") or "bearer").lower() for it in needed}
+            if words <= {"bearer", "authorization"}:
+                return []
+        self.document["components"]["securitySchemes"] |= schemes
+        return ways
+
+    def _operation(self, ours: Json, theirs: Json) -> None:
+        ours |= walk.notes(theirs) | {"security": theirs["security"]}
+        parameters = ours["parameters"] + theirs["parameters"]
+        ours["parameters"] = list({(it["in"], it["name"]): it for it in parameters}.values())
+        if "requestBody" in theirs:
+            body = ours.setdefault("requestBody", {"content": {}, "headers": {}})
+            self._message(body, theirs["requestBody"], "request")
+        for status, reply in theirs["responses"].items():
+            side = "reply" if status.startswith("2") else "error"
+            overlapping = [it for it in ours["responses"] if walk.statuses_overlap(it, status)]
+            for match in [status] if status in overlapping else overlapping:
+                self._message(ours["responses"][match], reply, side)
+            if not overlapping:
+                ours["responses"][status] = reply
+
+    def _message(self, ours: Json, theirs: Json, side: str) -> None:
+        stated = {name.lower() for name in theirs["headers"]}
+        kept = {name: it for name, it in ours["headers"].items() if name.lower() not in stated}
+        ours |= walk.notes(theirs) | {"headers": kept | theirs["headers"]}
+        our_media, their_media = walk.json_media(ours), walk.json_media(theirs)
+        if not our_media or not their_media:
+            ours["content"] = theirs["content"] | ours["content"]
+            return
+        schema = self._schema(our_media["schema"], their_media["schema"], side, "body")
+        our_media |= walk.notes(their_media) | {"schema": schema}
+        outcome = walk.deref(self.document, schema).get("properties", {}).get("outcome", {})
+        if known := outcome.get(walk.OPEN_ENUM):
+            known += [
+                it for it in walk.example_outcomes(self.document, their_media) if it not in known
+            ]
+
+    def _schema(self, ours: Json, theirs: Json, side: str, place: str) -> Json:
+        """What stands at one place: the vendor's types, each with what we know of that type."""
+        our_branches = walk.branches(self.document, ours, split_objects=False)
+        their_branches = walk.branches(self.document, theirs)
+        if [branch.type for branch in their_branches] == ["any"]:  # It leaves the type to us.
+            their_branches = [Branch(it.type, their_branches[0].schema) for it in our_branches]
+
+        members = []
+        for kind in dict.fromkeys(branch.type for branch in their_branches):
+            alike = ("integer", "number") if kind in ("integer", "number") else (kind,)
+            known = [it for it in our_branches if it.type in alike and _VENDOR not in it.name]
+            stated = [branch for branch in their_branches if branch.type == kind]
+            if kind == "object" and known:
+                members += self._objects(known, stated, side, place)
+            elif len(known) == len(stated) == 1:
+                members.append(
+                    Branch(kind, self._keywords(known[0].schema, stated[0].schema, side, place))
+                )
+            else:
+                members += stated
+        union = _union(list(map(walk.as_member, members)))
+        if walk.ONE_OF in ours and "anyOf" in union:
+            union[walk.ONE_OF] = True
+        return union | walk.notes(ours) | walk.all_notes(self.document, theirs)
+
+    def _objects(
+        self, ours: list[Branch], theirs: list[Branch], side: str, place: str
+    ) -> list[Branch]:
+        """Lay over each of our objects those of the vendor's that have its shape.
+
+        The select request has two shapes, told apart by the key fields `records` and `text`. The
+        vendor may have a branch for each, one object with both keys, or only one of the shapes.
+        """
+        all_keys = {
+            name
+            for it in ours
+            for name in it.required
+            if any(name not in other.fields for other in ours)
+        }
+        used = []
+        for branch in ours:
+            keys = all_keys & branch.fields.keys()
+            alike = [it for it in theirs if keys.intersection(it.required)]
+            alike = alike or [it for it in theirs if keys.intersection(it.fields)] or theirs
+            used += alike
+            if len(alike) == 1 and alike[0].name and branch.name:
+                self._our_names[alike[0].name].add(branch.name)
+
+            stated = _as_one_object(alike)
+            fields = stated["properties"] = walk.without(stated["properties"], *all_keys - keys)
+            if "required" in stated:
+                stated["required"] = [
+                    *sorted(keys),
+                    *(it for it in stated["required"] if it not in all_keys),
+                ]
+            for name in keys & fields.keys():  # A key is nullable only to allow for another shape.
+                options = [
+                    it for it in walk.branches(self.document, fields[name]) if it.type != "null"
+                ]
+                fields[name] = _union(list(map(walk.as_member, options))) | walk.notes(fields[name])
+            if id(branch.schema) not in self._in_progress:
+                self._in_progress.append(id(branch.schema))
+                self._object(branch.schema, stated, side, branch.name or place)
+                self._in_progress.pop()
+        return ours + [branch for branch in theirs if branch not in used]
+
+    def _object(self, ours: Json, theirs: Json, side: str, place: str) -> None:
+        """Change an object of ours where it is, so that it keeps its name."""
+        if "properties" not in ours and not ours.get("additionalProperties"):
+            ours[STAYS_A_DICT] = True
+        fields, stated = ours.get("properties", {}), theirs["properties"]
+        self._note_only_ours(place, fields, stated)
+        for name, field in stated.items():
+            if name in fields:
+                field = self._schema(fields[name], field, side, f"{place}.{name}")
+            ours["properties"] = fields = fields | {name: field | _STATED}
+        # One schema of ours serves every error status, so what one of them requires is optional.
+        if "required" in theirs and side != "error":
+            kept = [name for name in ours.get("required", []) if name not in stated]
+            ours["required"] = list(dict.fromkeys(kept + theirs["required"]))
+        others = walk.without(theirs, "type", "properties", "required")
+        ours |= self._keywords(ours, others, side, place)
+
+    def _keywords(self, ours: Json, theirs: Json, side: str, place: str) -> Json:
+        for pair in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+            ours = walk.without(ours, *pair) if theirs.keys() & pair else ours
+        merged = ours | theirs
+        for keyword in ("items", "additionalProperties"):
+            if ours.get(keyword) and isinstance(theirs.get(keyword), dict):
+                merged[keyword] = self._schema(ours[keyword], theirs[keyword], side, place)
+        known, stated = walk.values(ours), walk.values(theirs)
+        if "enum" in theirs and side == "request":  # The server refuses any other value.
+            return walk.without(merged, walk.OPEN_ENUM)
+        if known and stated:
+            self._note_only_ours(place, known, stated)
+            added = [value for value in stated if value not in known]
+            return walk.without(merged, "enum") | {walk.OPEN_ENUM: known + added}
+        return merged
+
+    def _note_only_ours(self, place: str, ours: Collection[Any], theirs: Collection[Any]) -> None:
+        """Several routes can lead to one place. What is left after them all is ours alone."""
+        self.only_ours[place] = [it for it in self.only_ours.get(place, ours) if it not in theirs]
+
+    def _name_vendor_schemas(self, reserved: Collection[str]) -> None:
+        """Put our schema in the place of one that it matched, and keep the others that are used."""
+        matched = {name: min(ours) for name, ours in self._our_names.items() if len(ours) == 1}
+        document = _copy(self.document, matched)
+        schemas = document["components"]["schemas"]
+        kept = {name: schemas[name] for name in schemas if not name.startswith(_VENDOR)}
+        names = {}
+        for name in walk.reachable(document, [document["paths"], kept]):
+            if name.startswith(_VENDOR):
+                names[name] = name.removeprefix(_VENDOR)
+                while names[name] in kept or names[name] in reserved:
+                    names[name] = f"Vendor{names[name]}"
+                kept[names[name]] = schemas[name]
+        document["components"]["schemas"] = kept
+        self.document = _copy(document, names)
+
+
+def _copy(document: Json, new_names: dict[str, str]) -> Any:
+    """A deep copy, whose references use the new names."""
+    text = walk.REFERENCE.sub(lambda name: new_names.get(name[0], name[0]), json.dumps(document))
+    return json.loads(text)
+
+
+def _union(members: list[Json]) -> Json:
+    others = [member for member in members if walk.types(member) != ["null"]]
+    if len(others) == 1:
+        return walk.or_null(others[0]) if len(members) > 1 else others[0]
+    return {"anyOf": members} if members else dict(walk.NOTHING)
+
+
+def _as_one_object(branches: list[Branch]) -> Json:
+    """An object that has the fields of any of `branches`, and requires what they all require."""
+    if len(branches) == 1:
+        return {"properties": {}} | walk.without(branches[0].schema, "discriminator")
+    options: dict[str, dict[str, Json]] = defaultdict(dict)
+    for branch in branches:
+        for name, field in branch.schema.get("properties", {}).items():
+            options[name][walk.canonical(walk.rules(field))] = field
+    fields = {name: _union(list(members.values())) for name, members in options.items()}
+    shared = [name for name in branches[0].required if all(name in it.required for it in branches)]
+    return {"properties": fields} | ({"required": shared} if branches[0].required else {})
