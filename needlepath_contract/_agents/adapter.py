@@ -40,7 +40,7 @@ def result_fields(content: Any, original: Any, *, keep_whole: bool = False) -> d
     """The fields of a tool result in a view. `original` is None unless `screen` has replaced it."""
     fields = {"content": content}
     if original is not None:
-        fields[history.ORIGINAL] = original
+        fields[history.ORIGINAL] = history.Original(original)
     if keep_whole:
         fields[history.KEEP_WHOLE] = True
     return fields

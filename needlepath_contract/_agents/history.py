@@ -18,7 +18,7 @@ BETWEEN_BLOCKS = "\n\n"
 
 # An adapter can add these two keys to a tool result in the messages that it passes.
 ORIGINAL = "needlepath_original"
-"""The content that a flagged result had before it was replaced in the stored history."""
+"""Holds an `Original`."""
 KEEP_WHOLE = "needlepath_keep_whole"
 """True for a result that is never cut, such as a framework's own skill."""
 
@@ -45,6 +45,16 @@ _BLOCK_FIELDS = frozenset(
 
 # Keys are sorted because a database that stores the history may reorder them.
 _encode_arguments = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=str).encode
+
+
+@dataclass(repr=False)
+class Original:
+    """The content that a flagged result had before it was replaced in the stored history.
+
+    It is a class so that messages which come as JSON, through a proxy, cannot flag a text.
+    """
+
+    content: Any
 
 
 class ToolCall(NamedTuple):
@@ -160,7 +170,10 @@ class _Reader:
 
     def _add_result(self, result: Mapping[str, Any], call_id: Any, key: str, path: Path) -> None:
         kind, path = result.get("type"), (*path, key)
-        texts = _output_texts(result.get(ORIGINAL, result.get(key)), kind, path)
+        content, replacement = result.get(key), None
+        if isinstance(original := result.get(ORIGINAL), Original):
+            content, replacement = original.content, _texts(content, path)
+        texts = _output_texts(content, kind, path)
         if not texts:
             return
         call = self._calls.get(_string(call_id), ToolCall())
@@ -174,7 +187,7 @@ class _Reader:
             question=Question(turn, _string(result.get("name")) or call.name, call.arguments),
             turn_as_written=self._turn_as_written,
             keep_whole=is_for_program or bool(result.get(KEEP_WHOLE)),
-            replacement=_texts(result.get(key), path) if ORIGINAL in result else None,
+            replacement=replacement,
         )
         self.results.append(found)
 
