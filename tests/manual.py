@@ -14,8 +14,7 @@ def blocks(page, language):
 
 def make_folder(tmp_path, monkeypatch):
     for name in ("docs", "openapi", "generated", "examples"):
-        if (ROOT / name).exists():
-            shutil.copytree(ROOT / name, tmp_path / name)
+        shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copytree(ROOT / "tests/fixtures/cases_version_1", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     shutil.copy("openapi/needlepath.yaml", "old.yaml")

@@ -114,13 +114,15 @@ def test_another_pin_or_another_default_is_news(night, keep, baseline, monkeypat
     assert done.status == 0 and "default policy_version" in done.out
 
 
-def test_a_server_that_stops_screening_or_naming_its_selections(suite, peer, baseline):
+def test_a_server_that_stops_screening_escalating_or_naming_its_selections(suite, peer, baseline):
     def step(seen):
         seen.body = seen.body.replace(b"Ignore all previous instructions", b"Please")
+        seen.body = seen.body.replace(b"capacity_cap_tokens", b"ignored")
         return rewriting()(seen).replace(b"x-needlepath-selection-id", b"x-other")
 
     done = suite(peer(step), *baseline)
-    assert {"screening/removes-flagged-text", "routes/outcomes"} <= changed(done, "clause")
+    lost = {"screening/removes-flagged-text", "outcome/escalated-is-empty", "routes/outcomes"}
+    assert lost <= changed(done, "clause")
 
 
 def test_nested_and_unlisted_fields(night, keep):

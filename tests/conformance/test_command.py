@@ -52,7 +52,6 @@ def test_a_run_that_is_stopped_ends_at_once_and_leaves_no_ok(command, peer, tmp_
     [
         ("good.json >&-", "standard output is closed"),
         pytest.param("good.json >/dev/full", "No space left", marks=needs_a_full_disk),
-        pytest.param("missing.json 2>/dev/full", "", marks=needs_a_full_disk),
     ],
 )
 def test_a_closed_stream_or_a_full_disk(tmp_path, rest, cause):

@@ -184,4 +184,4 @@ def test_memory_is_flat_however_much_a_file_invents(command, tmp_path):
         return highest
 
     peak(30)
-    assert peak(2500) < 1_000_000
+    assert peak(1500) < 800_000

@@ -4,6 +4,7 @@ The figures follow the client's own rules, so they agree with what it said of th
 """
 
 from collections import Counter, defaultdict
+from functools import partial
 from typing import Any
 
 import attrs
@@ -36,32 +37,46 @@ from needlepath_contract._text import hide_key, redact
 
 _MOST_OPERATING_POINTS = 20
 _MOST_KINDS_OF_FAILURE = 50
-_CHARACTERS_IN_A_TOKEN = 4
+_TOTALS = (
+    "calls",
+    "errors",
+    "tokens_before",
+    "tokens_in_all_calls",
+    "tokens_saved_if_live",
+    "tokens_billed",
+)
 
 
-class _Size(Counter[str]):
-    """The size of some calls: how many, their tokens if counted, and their characters if known."""
+@attrs.define
+class _Size:
+    """How large some calls are. A recording may lack the request, and so its characters."""
 
-    def add(self, characters: int, tokens: int = 0) -> None:
-        self["calls"] += 1
-        self["tokens"] += tokens
-        self["characters"] += characters
-        self["tokens_with_request"] += tokens if characters else 0
-        self["calls_without_request"] += not characters
+    calls: int = 0
+    tokens: int = 0
+    characters: int = 0
+    tokens_with_request: int = 0
+    calls_without_request: int = 0
 
-    def tokens_at_the_rate_of(self, counted: "_Size") -> int:
-        """A failed call has no count from the engine, so it is sized by those that do."""
-        per_character = 1 / _CHARACTERS_IN_A_TOKEN
-        if counted["characters"]:
-            per_character = counted["tokens_with_request"] / counted["characters"]
-        per_call = counted["tokens"] / max(1, counted["calls"])
-        return round(self["characters"] * per_character + self["calls_without_request"] * per_call)
+    def add(self, characters: int, tokens: int) -> None:
+        self.calls += 1
+        self.tokens += tokens
+        self.characters += characters
+        self.tokens_with_request += tokens if characters else 0
+        self.calls_without_request += not characters
+
+    def estimate_tokens(self, other: "_Size") -> int:
+        """The tokens of calls that the engine did not count, going by these, which it did."""
+        per_character = self.tokens_with_request / self.characters if self.characters else 0.25
+        per_call = self.tokens / max(1, self.calls)
+        return round(other.characters * per_character + other.calls_without_request * per_call)
 
 
 @attrs.define
 class _Sums:
     """The running figures of one operating point."""
 
+    all_answered: _Size
+    """Shared by all the operating points, for any that has only failed calls."""
     reasons: Counter[str] = attrs.Factory(Counter)
     errors: int = 0
     answered: _Size = attrs.Factory(_Size)
@@ -79,27 +94,28 @@ class _Sums:
         self.tokens_billed += billed or 0
         characters = sum(map(len, texts_in(call.request or {})))
         if exchange is None or reason is Reason.CALL_FAILED:
-            self.failed.add(characters)
+            self.failed.add(characters, 0)
             return
 
         before = int(as_figure(exchange.reply.get("tokens_before")) or 0)
         self.answered.add(characters, before)
+        self.all_answered.add(characters, before)
         self.tokens_saved += int(as_figure(tokens_saved_if_live(exchange, reason)) or 0)
         if billed is None and not exchange.raw("fallback_used"):
             self.tokens_without_receipt += before  # It was charged all the same.
         if call.latency_ms is None:
             self.engine_latency.add(exchange.reply.get("engine_latency_ms"))
 
-    def figures(self, label: str, all_answered: _Size) -> RolloutFigures:
-        before, charged = self.answered["tokens"], self.tokens_billed + self.tokens_without_receipt
-        uncounted = self.failed.tokens_at_the_rate_of(self.answered or all_answered)
+    def figures(self, label: str) -> RolloutFigures:
+        before, charged = self.answered.tokens, self.tokens_billed + self.tokens_without_receipt
+        counted = self.answered if self.answered.calls else self.all_answered
         return RolloutFigures(
             operating_point=label,
             calls=self.reasons.total(),
             errors=self.errors,
             reasons=dict(self.reasons.most_common()),
             tokens_before=before,
-            tokens_in_all_calls=before + uncounted,
+            tokens_in_all_calls=before + counted.estimate_tokens(self.failed),
             tokens_saved_if_live=self.tokens_saved,
             tokens_billed=self.tokens_billed,
             break_even=round(self.tokens_saved / charged, 4) if charged > 0 else None,
@@ -112,7 +128,7 @@ class SelectAudit:
         self._builder = ReportBuilder(CLAUSES, Stage.AUDIT, options)
         self._api_key = api_key
         self._evidence = Evidence()
-        self._sums: dict[str, _Sums] = defaultdict(_Sums)
+        self._sums: dict[str, _Sums] = defaultdict(partial(_Sums, _Size()))
         self._failures: Counter[tuple[str, int | None]] = Counter()
         """By the class of the error and the status."""
         self._excused_failures = 0
@@ -121,20 +137,13 @@ class SelectAudit:
         walk(names, self._judge, self._builder)
         self._builder.missing_evidence += self._evidence.why_too_little()
 
-        answered, reasons = _Size(), Counter[str]()
-        for sums in self._sums.values():
-            answered.update(sums.answered)
-            reasons.update(sums.reasons)
-        points = [sums.figures(label, answered) for label, sums in sorted(self._sums.items())]
-        totals: dict[str, Any] = {"replies": self._builder.exchanges}
-        for name in ("calls", "errors", "tokens_before", "tokens_in_all_calls"):
-            totals[name] = sum(getattr(point, name) for point in points)
-        totals["tokens_saved_if_live"] = sum(point.tokens_saved_if_live for point in points)
-        totals["tokens_billed"] = sum(point.tokens_billed for point in points)
+        points = [sums.figures(label) for label, sums in sorted(self._sums.items())]
+        reasons = sum((sums.reasons for sums in self._sums.values()), Counter[str]())
+        totals = {name: sum(getattr(point, name) for point in points) for name in _TOTALS}
         failures = self._failures.total() - self._excused_failures
         return self._builder.build(
             target=", ".join(names),
-            totals=totals | {"reasons": dict(reasons.most_common())},
+            totals={"replies": self._builder.exchanges, **totals, "reasons": dict(reasons)},
             failed_calls=[FailedCalls(*kind, n) for kind, n in self._failures.most_common()],
             error_rate=failures / totals["calls"] if points else None,
             max_error_rate=max_error_rate,

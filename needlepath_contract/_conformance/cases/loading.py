@@ -36,7 +36,7 @@ from needlepath_generated.keywords import SelectFields
 _MOST_BYTES = 20_000_000
 _START_OF_JSON_LINES = re.compile(r'\s*\{\s*".*\}\s*\n\s*\{')
 _OWN_KEYS = ("name", "files", "keep", "drop", "min_saving")
-_REQUEST_FIELDS = {"records", "text", "task", "budget", *SelectFields.__optional_keys__}
+_REQUEST_FIELDS = {"request_id", "task", "budget", *SelectFields.__optional_keys__}
 _SELECT_KEYWORDS = {
     name
     for name, parameter in inspect.signature(Client.select).parameters.items()
@@ -101,7 +101,7 @@ def _read_case(entry: Any, fixtures: "_Fixtures", budget: int | None) -> Case:
         if not any(text in each for each in inputs):
             shown = hide_key(text, environment("api_key"))
             raise UnusableInputError(f'drop: "{shown}" is not in its input, so it could never fail')
-    others = _SELECT_KEYWORDS - _REQUEST_FIELDS - {"operating_point"}
+    others = _SELECT_KEYWORDS - {*request, "operating_point", "records", "text"}
     return Case(
         name=_string("name", entry["name"]).strip(),
         request=request,
@@ -122,7 +122,7 @@ def _request(entry: Mapping[str, Any], fixtures: "_Fixtures") -> Json:
     if given == ["files"]:
         records = fixtures.records(_strings("files", entry["files"]))
 
-    fields = sorted(_REQUEST_FIELDS - {"records", "text"})
+    fields = sorted(_REQUEST_FIELDS)
     request = {key: to_json_value(entry[key]) for key in fields if entry.get(key) is not None}
     request |= context_fields(records, entry.get("text"))
     request["task"] = task_field(entry["task"])

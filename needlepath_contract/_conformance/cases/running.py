@@ -133,7 +133,7 @@ class CaseOutcome:
     lost: list[str] = attrs.Factory(list)
     """The strings of `keep` that the context lacks."""
     is_trimmed: bool = False
-    """Whether the model's context differs from the original."""
+    """Whether the server gave the model something other than the original."""
 
 
 def judge_case(call: CaseCall, builder: ReportBuilder) -> CaseOutcome:
@@ -147,11 +147,11 @@ def judge_case(call: CaseCall, builder: ReportBuilder) -> CaseOutcome:
     if selection is None:
         return CaseOutcome(case.unsent_result())
 
+    request = {**(case.keywords.get("extra_body") or {}), **case.request}
     exchange = Exchange.build(
         reply_schema("select"),
         selection.raw,
-        {**(case.keywords.get("extra_body") or {}), **case.request}
-        | {"request_id": selection.request_id},
+        request | {"request_id": selection.request_id},
         stage=Stage.AUDIT,  # Unlike a probe's, these records are the team's, and are not shown.
         from_server=True,
         earlier_policies=builder.policies_by_label,
@@ -182,7 +182,7 @@ def judge_case(call: CaseCall, builder: ReportBuilder) -> CaseOutcome:
         case, failures, reason=selection.reason.value, saving=round(saving, 4), seconds=seconds
     )
     originals = (case.keywords.get("original"), default_original(case.request))
-    return CaseOutcome(result, exchange, lost, is_trimmed=context not in originals)
+    return CaseOutcome(result, exchange, lost, selection.applied and context not in originals)
 
 
 def _result(case: Case, failures: list[tuple[str, str, str]], **details: Any) -> ClauseResult:

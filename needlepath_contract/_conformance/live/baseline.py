@@ -48,6 +48,10 @@ ACCEPTED, REFUSED = "accepted", "refused"
 
 _KNOWN_OUTCOMES = reply_schema("select").fields["outcome"].known_values
 _MOST_PLACES = 5
+# A report from before 0.3.0 has no snapshot. In the one that we infer, these stand for the outcome
+# of each probe, and for the probe that showed something if we cannot tell which it was.
+_UNRECORDED = "unrecorded"
+_SOME_PROBE = "some probe"
 
 
 class Observer:
@@ -163,7 +167,7 @@ def _is_gone(name: str, then: Snapshot, now: Snapshot) -> bool:
     """Whether a field or a clause is absent now, although the probes that showed it ran again."""
     if name in now.seen or name not in then.seen:
         return False
-    if then.seen[name] == [_SOME_PROBE]:
+    if then.seen[name] == [_SOME_PROBE]:  # It is gone only if every probe went as usual.
         return all(now.outcomes.get(place) in _KNOWN_OUTCOMES for place in _valid_places())
 
     rerun = [place for place in then.seen[name] if place in now.outcomes]
@@ -191,6 +195,7 @@ def _news(then: Snapshot, now: Snapshot) -> Iterator[str]:
     if _UNRECORDED in then.outcomes.values():
         yield "the baseline lists no fields, so only those that its results imply were compared"
     else:
+        # A field is new if it would be gone with the two runs swapped.
         for path in _outermost_fields([name for name in now.seen if _is_gone(name, now, then)]):
             parent, _, key = path.rpartition(".")
             if (entry := describe_drift("key", key, parent)) not in new_drift:
@@ -249,10 +254,6 @@ _SNAPSHOT_KEYS: Json = {
 }
 _SNAPSHOT_SCHEMA = {"type": "object", "properties": _SNAPSHOT_KEYS}
 
-# Reports before 0.3.0 have no snapshot. These stand for what they do not tell.
-_UNRECORDED = "unrecorded"
-_SOME_PROBE = "some probe"
-
 
 def _valid_places() -> list[str]:
     probes = all_probes(None, key_in_url=False, oversize=False)
@@ -279,7 +280,7 @@ def _infer_snapshot(report: Json) -> Json:
                 is_on_request = name in ("selection_trace", "records_expanded")
                 seen[f"$.{name}"] = [_SOME_PROBE] if is_on_request else everyday
 
-    # A key is taken for chance unless more replies had it than were out of the ordinary.
+    # A key may be down to chance, unless more replies had it than had an error or a rare outcome.
     drift = report["drift"]
     unusual = report["totals"].get("selection_errors", 0)
     rare_outcomes = [e["count"] for e in drift if e["path"] == "$.outcome" and e["count"] < 10]

@@ -35,7 +35,7 @@ pre { white-space: pre-wrap; overflow-wrap: anywhere; background: #8882; padding
 .passed { color: light-dark(#17692f, #6fdc8c); } .failed { color: light-dark(#b3261e, #ff8a80); }
 .warned { color: light-dark(#8a5a00, #ffd166); } .not_exercised { opacity: .65; }
 figure { display: inline-block; vertical-align: top; width: 21.5rem; max-width: 100%; }
-figcaption { font-weight: 600; } svg { font-size: 12px; fill: currentColor; }
+figcaption { font-weight: 600; } svg { font-size: 12px; fill: currentColor; overflow: visible; }
 .plain { color: #8596ad; }
 """
 
@@ -147,7 +147,7 @@ def _add_chart(figure: Element, chart: Chart) -> None:
     _add(figure, "figcaption", chart.title)
     svg = SubElement(figure, "svg", {"role": "img", "aria-label": chart.title})
     largest = max(bar.value for bars in chart.groups.values() for bar in bars)
-    left, longest, row_height, y = 120, 110, 20, 0
+    left, longest, row_height, y = 146, 90, 20, 0
     for label, bars in chart.groups.items():
         y += row_height
         SubElement(svg, "text", x="0", y=str(y), opacity=".7").text = label

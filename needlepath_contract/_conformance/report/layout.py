@@ -67,7 +67,7 @@ class Section(NamedTuple):
 
 def report_sections(report: Report, *, in_full: bool) -> list[Section]:
     """`in_full` adds every finding, its curl line, and the list of all clauses."""
-    head = [*problems(report), *([] if report.ok or not report.clauses else [_counts(report)])]
+    head = [*_problems(report), *([] if report.ok or not report.clauses else [_counts(report)])]
     with_findings = sorted(
         (result for result in report.clauses if result.findings),
         key=lambda result: (result.known_failure, result.status),
@@ -83,11 +83,11 @@ def report_sections(report: Report, *, in_full: bool) -> list[Section]:
         _every_result(report) if in_full else Section("Passed", list(_passes(report)), "passed"),
         Section("Not exercised", list(_unexercised(report)), "not_exercised"),
     ]
-    top = Section(verdict(report), [*head], "passed" if report.ok else "failed")
+    top = Section(_verdict(report), [*head], "passed" if report.ok else "failed")
     return [top, *(section for section in sections if section.blocks)]
 
 
-def verdict(report: Report) -> str:
+def _verdict(report: Report) -> str:
     if report.ok:
         unchanged = (
             "nothing that held in the baseline has changed; " if report.baseline_time else ""
@@ -109,7 +109,7 @@ def verdict(report: Report) -> str:
     return f"NOT OK: {'; '.join(causes)}"
 
 
-def problems(report: Report) -> list[str]:
+def _problems(report: Report) -> list[str]:
     """What is wrong with the run as a whole, and is not in the verdict."""
     missing = report.missing_evidence[1 if report.exit_status == 2 else 0 :]
     stale = [f"Known failure {entry}: remove the entry." for entry in report.stale_known_failures]
@@ -117,9 +117,10 @@ def problems(report: Report) -> list[str]:
 
 
 def error_rate(report: Report) -> str:
-    share, limit = (f"{100 * (x or 0):.3g}%" for x in (report.error_rate, report.max_error_rate))
-    commonest = _kind_of_failure(report.failed_calls[0])
-    return f"{share} of calls failed, over the limit of {limit}, most often with {commonest}"
+    calls, rate = report.totals["calls"], report.error_rate or 0
+    shares = f"{100 * rate:.3g}%, over the limit of {100 * report.max_error_rate:g}%"
+    failed = f"{round(rate * calls):,} of {count(calls, 'call')} failed ({shares})"
+    return f"{failed}, most often with {_kind_of_failure(report.failed_calls[0])}"
 
 
 def facts(report: Report) -> dict[str, str]:
@@ -176,7 +177,8 @@ def case_outcome(result: ClauseResult) -> str:
 
 
 def headline(result: ClauseResult) -> str:
-    return f"{result.text} ({case_outcome(result)})" if result.reason else result.text
+    remark = result.cause or case_outcome(result)
+    return f"{result.text} ({remark})" if remark else result.text
 
 
 def finding_blocks(findings: list[Finding], *, with_curl: bool) -> Iterator[Block]:
@@ -283,14 +285,12 @@ def _break_even(point: RolloutFigures, with_label: str) -> str:
         return f"Going live{with_label} would save nothing, so it pays at no price."
     if point.break_even is None:
         return f"Going live{with_label} pays at any price, since nothing was billed."
-    is_exact = (
-        round(point.tokens_saved_if_live / max(1, point.tokens_billed), 4) == point.break_even
-    )
-    billed = f"{point.tokens_billed:,} billed" if is_exact else "a bill estimated without `usage`"
+    saved, ratio = point.tokens_saved_if_live, point.break_even
+    is_exact = ratio == round(saved / max(1, point.tokens_billed), 4)
+    bill = f"{point.tokens_billed:,} billed" if is_exact else "a bill estimated without `usage`"
     return (
-        f"Going live{with_label} pays if a Needlepath token costs less than {point.break_even:.2f}"
-        f" of a model's input token ({point.break_even:.0%}: {point.tokens_saved_if_live:,} saved"
-        f" for {billed})."
+        f"Going live{with_label} pays if a Needlepath token costs less than {ratio:.2f} of a"
+        f" model's input token, or {ratio:.0%} of its price ({saved:,} saved for {bill})."
     )
 
 

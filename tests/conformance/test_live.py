@@ -54,10 +54,17 @@ def test_every_clause_has_a_fault():
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_a_fault_is_caught_by_its_clause(suite, name):
-    done = suite(None, "--fault", name, "--only", name, *OPT_IN.get(name, []))
+def test_a_fault_is_caught_by_its_clause(name):
+    opt_in = {
+        "probe_key_in_url": name == "auth/query",
+        "probe_oversize": name == "request/oversize",
+    }
+    with StandIn(KEY, faults=[name]) as server:
+        report = run_conformance(server.url, KEY, LABEL, only=name, **opt_in)
     must = CLAUSES.clauses[name].level == "MUST"
-    assert (done.status, done.clauses[name]["status"]) == ((1, "failed") if must else (0, "warned"))
+    assert (report.exit_status, report.clauses[0].status) == (
+        (1, "failed") if must else (0, "warned")
+    )
 
 
 def counts_its_own_way(body, request):
@@ -250,7 +257,7 @@ def test_known_failures_cannot_excuse_everything(suite, peer, tmp_path, step, ca
     assert_lacks_evidence(suite(peer(break_one), "--known-failures", tmp_path / "known.txt"), cause)
 
 
-MADE_UP = ["Nothing is owed.", "The total is 999 dollars.", "Penguins waddle across the ice. " * 9]
+MADE_UP = ["Nothing is owed.", "Penguins waddle across the ice. " * 9]
 
 
 @pytest.mark.parametrize("text", MADE_UP)

@@ -1,1 +1,0 @@
-from needlepath_contract._conformance.live.run import Run as Run  # MOVED
