@@ -60,7 +60,9 @@ class Sampler:
         fields, filled = schema.get("properties", {}), {}
         for name, item in value.items():
             field = fields.get(name, schema.get("additionalProperties"))
-            if self._accepts(field, mended := self.fill(field, item, inside)):
+            mended = self.fill(field, item, inside)
+            # The label is the user's choice, and no other may be tested in its place.
+            if name == "operating_point" or self._accepts(field, mended):
                 filled[name] = mended
         missing = [name for name in schema.get("required", []) if name not in filled]
         return filled | {name: self._sample(fields.get(name, {}), inside) for name in missing}

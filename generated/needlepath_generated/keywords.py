@@ -9,9 +9,9 @@ SelectFields = TypedDict(
         "render_format": Literal["hybrid", "plain"],
         "return_per_record": bool,
         "return_trace": bool | None,
-        "selection_strategy": None | str,
-        "support_contract": None | str,
-        "security_mode": None | Literal["audit", "enforce", "off", "quarantine"],
+        "selection_strategy": str | None,
+        "support_contract": str | None,
+        "security_mode": Literal["audit", "enforce", "off", "quarantine"] | None,
     },
     total=False,
 )
@@ -19,7 +19,7 @@ SelectFields = TypedDict(
 OutcomeFields = TypedDict(
     "OutcomeFields",
     {
-        "evaluation_source": None | Literal["application", "automated_eval", "human"],
+        "evaluation_source": Literal["application", "automated_eval", "human"] | None,
         "task_latency_ms": int | None,
         "baseline_task_latency_ms": int | None,
     },

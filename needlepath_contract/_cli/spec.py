@@ -17,7 +17,8 @@ from needlepath_contract.errors import UnusableInputError
 
 _GENERATOR_TOOLS = ("openapi_python_client", "openapi_spec_validator", "mypy", "ruff")
 # The reasons that say something where nothing was said before.
-_ADDITION = re.compile(r"^new |^\w+( values)? added|^\w+ changed from none|^\w+ from any to")
+_ADDITION = re.compile(r"new |\w+( values)? added|\w+ changed from none|[\w ]+ from any to")
+_FIRST_LIMIT = re.compile(r"^(\w*[Mm](in|ax)\w*|pattern|format) changed from none.*")
 
 
 def diff(args: Namespace) -> int:
@@ -63,7 +64,12 @@ def generate(args: Namespace) -> int:
 def _print_overlay(changes: list[Change], only_ours: dict[str, list[str]]) -> None:
     added: list[str] = []
     differing: list[str] = []
-    for change in _grouped([change for change in changes if not change.is_wording]):
+    changes = [
+        attrs.evolve(change, reason=_FIRST_LIMIT.sub("new limits", change.reason))
+        for change in changes
+        if not change.is_wording
+    ]
+    for change in _grouped(changes):
         lines = added if _ADDITION.match(change.reason) else differing
         lines.append(f"{change.path}: {change.reason}")
     _print_list("The vendor's document adds:", added)
@@ -81,15 +87,17 @@ def _print_list(heading: str, lines: list[str]) -> None:
 
 
 def _grouped(changes: list[Change]) -> list[Change]:
-    """One change for all that have the same reason in the same request or reply."""
+    """One change for all the routes, or all the fields of one message, that changed alike."""
     groups: dict[Change, list[str]] = defaultdict(list)
     for change in changes:
         message, root, field = change.path.partition(" $")
-        if change.is_wording or not root:
+        if change.is_wording:
             groups[change] = []
-        else:
+        elif root:
             groups[attrs.evolve(change, path=f"{message} ")].append(f"${field}")
-    return [attrs.evolve(it, path=it.path + ", ".join(fields)) for it, fields in groups.items()]
+        else:
+            groups[attrs.evolve(change, path="")].append(message)
+    return [attrs.evolve(it, path=it.path + ", ".join(dict.fromkeys(groups[it]))) for it in groups]
 
 
 def _with_wording_folded(changes: list[Change]) -> list[Change]:

@@ -27,7 +27,7 @@ class Source:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._size = 0
+        self.size = 0
         self._places: dict[int, str] = {}
         self.document = self._copy(self._parse(), "#", 0)
         version = self.document.get("openapi") if isinstance(self.document, dict) else None
@@ -102,12 +102,16 @@ class Source:
 
     def _copy(self, node: Any, pointer: str, depth: int) -> Any:
         """Expand YAML aliases, turn keys such as 200 into strings, and note each place."""
-        self._size += 1
-        if depth > MAX_DEPTH or self._size > MAX_VALUES:
+        self.size += 1
+        if depth > MAX_DEPTH or self.size > MAX_VALUES:
             raise self.error(pointer[:120], _TOO_BIG)
-        if isinstance(node, float) and node.is_integer():
+        if isinstance(node, float) and node.is_integer() and abs(node) < 2**53:
             return int(node)  # 1.0 and 1 are one number in JSON.
-        if isinstance(node, str | int | float | None):
+        if isinstance(node, str):
+            return node.encode(
+                errors="replace"
+            ).decode()  # Half a surrogate pair cannot be written.
+        if isinstance(node, int | float | None):
             return node
         if not isinstance(node, list | dict):
             raise self.error(pointer, f"JSON has no {type(node).__name__} values")

@@ -15,7 +15,7 @@ from typing import Any
 import jsonschema_rs
 
 from needlepath_contract._spec import walk
-from needlepath_contract._spec.load import MAX_VALUES, Json, Source
+from needlepath_contract._spec.load import Json, Source
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 # OpenAPI says to ignore a parameter for one of these, though FastAPI exports it.
@@ -143,7 +143,7 @@ class _Schemas:
 
     def __init__(self, source: Source, components: Json) -> None:
         self.source, self.components = source, components
-        self.budget = 2 * MAX_VALUES
+        self.budget = 100_000 + 10 * source.size  # How many parts may be read, in all.
         # A name is kept under the id of a schema, or the ids of the parts that were merged.
         self.names: dict[object, str] = {}
         self.named: dict[str, Any] = {}

@@ -26,15 +26,19 @@ _PUBLIC_ORIGIN = re.compile(r"https://([\w-]+\.)+(?!local|internal)[a-z]+(:\d+)?
 
 
 class Overlay:
+    """The merged `document`. A `side` below is "request", "reply" or, for a failure, "error"."""
+
     def __init__(self, ours: Json, vendor: Json, reserved_names: Collection[str] = ()) -> None:
         self.document = _copy(ours, {})
         self.only_ours: dict[str, list[str]] = {"routes": []}
         """The routes, fields and values that the vendor lacks, by what holds them."""
         self.warnings: list[str] = []
-        self._our_names: dict[str, set[str]] = defaultdict(set)
-        self._in_progress: list[int] = []
+        self._our_names: dict[str, set[str]] = defaultdict(set)  # Of each schema of the vendor's.
+        self._in_progress: list[int] = []  # The ids of objects, since one can hold itself.
 
         names = {name: _VENDOR + name for name in vendor["components"]["schemas"]}
+        replies = [walk.holders(operation, "reply") for _, _, operation in walk.operations(vendor)]
+        self._in_replies = {names[name] for name in walk.reachable(vendor, replies)}
         vendor = _copy(vendor, names)
         for _, root, _ in walk.roots(vendor):
             for _, schema in walk.descend(root, ""):
@@ -46,8 +50,7 @@ class Overlay:
         self._name_vendor_schemas(reserved_names)
 
     def _routes(self, vendor: Json) -> None:
-        our_server = next(iter(self.document["servers"]), "")
-        _, our_base = walk.split_server(our_server)
+        _, our_base = walk.split_server(next(iter(self.document["servers"]), ""))
         ours = {
             (method, our_base + path): it for method, path, it in walk.operations(self.document)
         }
@@ -58,12 +61,9 @@ class Overlay:
         bases = [walk.split_server(url)[1] for url in vendor["servers"] or [""]]
         endings = [base[slash.start() :] for base in bases for slash in re.finditer("/|$", base)]
         routes = [(method, path.rstrip("/")) for method, path, _ in walk.operations(vendor)]
-        base = max(
-            endings, key=lambda end: sum((verb, end + path) in ours for verb, path in routes)
-        )
-        self._server(
-            our_server, [url.rstrip("/").removesuffix(base) + our_base for url in vendor["servers"]]
-        )
+        matches = {end: sum((verb, end + path) in ours for verb, path in routes) for end in endings}
+        base = max(endings, key=matches.__getitem__)
+        self._server(vendor["servers"], base)
 
         unmatched = dict(ours)
         for method, path, theirs in walk.operations(vendor):
@@ -77,17 +77,17 @@ class Overlay:
         if len(unmatched) == len(ours):
             self.warnings.append("it has none of our routes, so the client's calls do not change")
 
-    def _server(self, ours: str, theirs: list[str]) -> None:
+    def _server(self, urls: list[str], base: str) -> None:
         """Keys go to the default server, so it moves only to a public host, and never silently."""
-        if not theirs or ours in theirs:
+        our_origin, our_base = walk.split_server(next(iter(self.document["servers"]), ""))
+        origins = [origin for origin, path in map(walk.split_server, urls) if path == base]
+        if not urls or our_origin in origins:
             return
-        origins = {url: walk.split_server(url)[0] for url in theirs}
-        public = [url for url in theirs if _PUBLIC_ORIGIN.fullmatch(origins[url])]
-        if public and walk.split_server(ours)[0] not in origins.values():
-            self.document["servers"] = public[:1]
-            self.warnings.append(f"a client with no base_url now sends its key to {public[0]}")
+        if public := next(filter(_PUBLIC_ORIGIN.fullmatch, origins), None):
+            self.document["servers"] = [public + our_base]
+            self.warnings.append(f"a client with no base_url now sends its key to {public}")
         else:
-            self.warnings.append(f"its servers name no new public https host, so {ours} stays")
+            self.warnings.append(f"{urls[0]} is not used: the default server stays {our_origin}")
 
     def _security(self, vendor: Json, ways: list[Json]) -> list[Json]:
         """The vendor's ways in, or none if one of them takes the bearer key that we send."""
@@ -127,9 +127,8 @@ class Overlay:
         our_media |= walk.notes(their_media) | {"schema": schema}
         outcome = walk.deref(self.document, schema).get("properties", {}).get("outcome", {})
         if known := outcome.get(walk.OPEN_ENUM):
-            known += [
-                it for it in walk.example_outcomes(self.document, their_media) if it not in known
-            ]
+            examples = walk.example_outcomes(self.document, their_media)
+            known += [value for value in examples if value not in known]
 
     def _schema(self, ours: Json, theirs: Json, side: str, place: str) -> Json:
         """What stands at one place: the vendor's types, each with what we know of that type."""
@@ -146,9 +145,8 @@ class Overlay:
             if kind == "object" and known:
                 members += self._objects(known, stated, side, place)
             elif len(known) == len(stated) == 1:
-                members.append(
-                    Branch(kind, self._keywords(known[0].schema, stated[0].schema, side, place))
-                )
+                merged = self._keywords(known[0].schema, stated[0].schema, side, place)
+                members.append(Branch(kind, merged))
             else:
                 members += stated
         union = _union(list(map(walk.as_member, members)))
@@ -164,38 +162,38 @@ class Overlay:
         The select request has two shapes, told apart by the key fields `records` and `text`. The
         vendor may have a branch for each, one object with both keys, or only one of the shapes.
         """
-        all_keys = {
-            name
-            for it in ours
-            for name in it.required
-            if any(name not in other.fields for other in ours)
-        }
+        shared = set.intersection(*(set(branch.fields) for branch in ours))
+        all_keys = {name for branch in ours for name in branch.required} - shared
         used = []
         for branch in ours:
             keys = all_keys & branch.fields.keys()
             alike = [it for it in theirs if keys.intersection(it.required)]
             alike = alike or [it for it in theirs if keys.intersection(it.fields)] or theirs
             used += alike
-            if len(alike) == 1 and alike[0].name and branch.name:
+            # A request class of ours must not turn up in a reply, which would open its enums.
+            is_echoed = side == "request" and alike[0].name in self._in_replies
+            if len(alike) == 1 and alike[0].name and branch.name and not is_echoed:
                 self._our_names[alike[0].name].add(branch.name)
 
-            stated = _as_one_object(alike)
-            fields = stated["properties"] = walk.without(stated["properties"], *all_keys - keys)
-            if "required" in stated:
-                stated["required"] = [
-                    *sorted(keys),
-                    *(it for it in stated["required"] if it not in all_keys),
-                ]
-            for name in keys & fields.keys():  # A key is nullable only to allow for another shape.
-                options = [
-                    it for it in walk.branches(self.document, fields[name]) if it.type != "null"
-                ]
-                fields[name] = _union(list(map(walk.as_member, options))) | walk.notes(fields[name])
+            stated = self._as_shape(_as_one_object(alike), keys, all_keys - keys)
             if id(branch.schema) not in self._in_progress:
                 self._in_progress.append(id(branch.schema))
                 self._object(branch.schema, stated, side, branch.name or place)
                 self._in_progress.pop()
         return ours + [branch for branch in theirs if branch not in used]
+
+    def _as_shape(self, theirs: Json, keys: set[str], other_keys: set[str]) -> Json:
+        """The vendor's object as one shape, which needs its own keys and lacks the others."""
+        fields = walk.without(theirs["properties"], *other_keys)
+        for name in keys & fields.keys():  # A key is nullable only to allow for another shape.
+            options = walk.branches(self.document, fields[name])
+            not_null = [walk.as_member(option) for option in options if option.type != "null"]
+            fields[name] = _union(not_null) | walk.notes(fields[name])
+        shape = theirs | {"properties": fields}
+        if "required" in theirs:
+            required = [*sorted(keys), *theirs["required"]]
+            shape["required"] = [name for name in required if name not in other_keys]
+        return shape
 
     def _object(self, ours: Json, theirs: Json, side: str, place: str) -> None:
         """Change an object of ours where it is, so that it keeps its name."""

@@ -48,12 +48,16 @@ def without(holder: Json, *keys: str) -> Json:
 
 def notes(holder: Json) -> Json:
     """The keywords that only annotate, and so leave the set of valid values as it is."""
-    keys = [key for key in holder if key in _NOTES or key.startswith("x-")]
-    return {key: holder[key] for key in keys if key != OPEN_ENUM}
+    return {key: holder[key] for key in holder if _is_note(key)}
 
 
 def rules(holder: Json) -> Json:
-    return without(holder, *notes(holder))
+    """The keywords that are not notes."""
+    return {key: holder[key] for key in holder if not _is_note(key)}
+
+
+def _is_note(keyword: str) -> bool:
+    return keyword in _NOTES or (keyword[:2] == "x-" and keyword != OPEN_ENUM)
 
 
 def reference(name: str) -> Json:
@@ -136,9 +140,8 @@ def join(first: Json, second: Json, both: Callable[[Any, Any], Json]) -> Json:
         elif keyword == "enum":
             joined[keyword] = [value for value in one if value in two]
         elif keyword == "properties":
-            joined[keyword] = (
-                one | two | {key: both(one[key], two[key]) for key in one if key in two}
-            )
+            shared = {name: both(one[name], two[name]) for name in one if name in two}
+            joined[keyword] = one | two | shared
         elif keyword in ("items", "additionalProperties"):
             joined[keyword] = False if False in (one, two) else both(one, two)
         elif keyword in LOWER_BOUNDS | UPPER_BOUNDS:
@@ -149,6 +152,7 @@ def join(first: Json, second: Json, both: Callable[[Any, Any], Json]) -> Json:
 
 
 def or_null(schema: Json) -> Json:
+    """A schema that allows null as well."""
     null = {"type": ["null"]}
     if "$ref" in schema:
         return {"anyOf": [rules(schema), null]} | notes(schema)
@@ -173,6 +177,8 @@ class Branch(NamedTuple):
     name: str = ""
     """The component that it is, if it is one."""
     in_one_of: bool = False
+    overlaps: bool = False
+    """Whether it was joined from members of a `oneOf` that share values, which it then refuses."""
 
     @property
     def fields(self) -> Json:
@@ -219,6 +225,7 @@ def branches(document: Json, root: Json, split_objects: bool = True) -> list[Bra
 
 
 def _add_branch(found: dict[object, Branch], branch: Branch) -> None:
+    """Scalars that differ only in their listed values share a key, and are joined."""
     if branch.type == "null":
         if None in branch.schema.get("enum", [None]):
             found["null"] = Branch("null", {"type": ["null"]})
@@ -226,12 +233,15 @@ def _add_branch(found: dict[object, Branch], branch: Branch) -> None:
         found[len(found)] = branch
     else:
         others = without(rules(branch.schema), "type", "enum", OPEN_ENUM)
-        first = found.setdefault(key := (branch.type, canonical(others)), branch)
-        if first is not branch:
-            keyword = "enum" if "enum" in first.schema and "enum" in branch.schema else OPEN_ENUM
+        key = (branch.type, canonical(others))
+        if (first := found.setdefault(key, branch)) is not branch:
+            is_closed = "enum" in first.schema and "enum" in branch.schema
             listed = values(first.schema) + values(branch.schema)
-            schema = others | {"type": [branch.type], keyword: listed}
-            found[key] = Branch(branch.type, schema, "", first.in_one_of)
+            schema = others | {"type": [branch.type], "enum" if is_closed else OPEN_ENUM: listed}
+            overlaps = not is_closed or len(set(map(canonical, listed))) < len(listed)
+            found[key] = Branch(
+                branch.type, schema, "", first.in_one_of, overlaps and first.in_one_of
+            )
 
 
 def _tag_rule(document: Json, union: Json, member: Json) -> Json:
@@ -241,7 +251,7 @@ def _tag_rule(document: Json, union: Json, member: Json) -> Json:
     field, mapping = union["discriminator"]["propertyName"], union["discriminator"]["mapping"]
     tags = [tag for tag, target in mapping.items() if target == reference(ref_name(member))]
     listed = values(deref(document, deref(document, member).get("properties", {}).get(field, {})))
-    tags = [tag for tag in tags if tag in (listed or tags)]
+    tags = [tag for tag in tags if not listed or tag in listed]  # A member's own constant wins.
     rule = {"discriminator": {"propertyName": field}}
     return rule | {"properties": {field: {"enum": tags}}} if tags else rule
 
@@ -258,11 +268,9 @@ def as_member(branch: Branch) -> Json:
 
 def tags(document: Json, branch: Branch) -> dict[str, list[Any]]:
     """The fields that can tell an object from others in a union, with the values that it has."""
-    named = branch.schema.get("discriminator", {}).get("propertyName")
-    enums = {name: deref(document, field).get("enum", []) for name, field in branch.fields.items()}
-    return {
-        name: enum for name, enum in enums.items() if len(enum) == 1 or (enum and name == named)
-    }
+    tag = branch.schema.get("discriminator", {}).get("propertyName")
+    enums = {name: deref(document, field).get("enum") for name, field in branch.fields.items()}
+    return {name: enum for name, enum in enums.items() if enum and (len(enum) == 1 or name == tag)}
 
 
 def all_notes(document: Json, schema: Json) -> Json:
@@ -285,10 +293,8 @@ def holders(operation: Json, side: str) -> list[Json]:
     if side == "request":
         body = operation.get("requestBody", {})
         return [*operation["parameters"], *body.get("content", {}).values()]
-    parts = [
-        reply[key] for reply in operation["responses"].values() for key in ("content", "headers")
-    ]
-    return [holder for part in parts for holder in part.values()]
+    replies = operation["responses"].values()
+    return [it for reply in replies for key in ("content", "headers") for it in reply[key].values()]
 
 
 def roots(document: Json) -> list[tuple[str, Json, set[str]]]:

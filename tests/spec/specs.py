@@ -8,6 +8,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from needlepath_contract._spec.load import Source
 from tests.support import ROOT
 
@@ -46,6 +48,8 @@ def ref(name, **siblings):
 
 
 def checkout(folder):
+    if list(ROOT.glob("openapi/vendor.*")):
+        pytest.skip("this test starts from our spec alone")
     for name in ("openapi", "generated"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.pyc"))
     return folder

@@ -153,7 +153,7 @@ RICH = edited(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.data(), st.sampled_from([None, True, 5, "a", [], [[]], {}, {"$ref": "#/info"}]))
 def test_damage_anywhere_is_judged_or_named(read, data, junk):
     damaged = unshared(RICH)

@@ -100,7 +100,7 @@ def test_a_month_with_a_fastapi_export(command, tmp_path):
     assert done.status == 0 and len(done.out.splitlines()) < 35
     assert "POST /v1/estimates: new route" in done.out and "authorization" not in done.out
     assert "Left untyped: SelectedRecord.span" in done.out
-    assert "https://api.nextmoca.com stays" in done.out
+    assert "default server stays https://api.nextmoca.com" in done.out
 
     vendor.write_text(json.dumps(vendor_fastapi.export(is_a_month_later=True)))
     news = command("spec", "generate", "--root", root).out.partition("Since the last run:")[2]
@@ -112,7 +112,7 @@ selection = client.select(**CALL, locale="de")
 assert selection.applied and selection.response.region == "sample" and Outcome("rerouted").is_known
 with pytest.raises(ContractError, match="region"):
     check_response(reply(), REQUEST)
-nulls = dict.fromkeys(["selected", "format_metrics", "usage", "safety"])
+nulls = dict.fromkeys(["format_metrics", "usage", "safety"])
 assert check_response(reply(region="eu", **nulls), REQUEST).applied
 
 peer = Peer(http(200, dict(tokens=7, budget=dict(max_context_tokens=9, hold="1"))))
@@ -239,7 +239,9 @@ def test_what_only_the_vendor_has_can_hold_itself(lay):
     spec = Source(BY_HAND).document
     spec["components"]["schemas"]["Selection"]["properties"]["retry"] = ref("Selection")
     spec["components"]["schemas"]["Usage"]["properties"]["parent"] = ref("Usage")
+    spec["components"]["schemas"]["Pick"]["properties"]["record"] = ref("Item")
     schemas = lay(document=spec).schemas
+    assert schemas["SelectedRecord"]["properties"]["record"]["$ref"].endswith("/Item")
     assert schemas["ContextResponse"]["properties"]["retry"]["$ref"].endswith("/ContextResponse")
     assert schemas["VendorUsage"]["properties"]["parent"]["$ref"].endswith("/VendorUsage")
     assert not schemas.keys() & {"Selection", "CommonInput", "Encoding", "Problem"}
@@ -276,7 +278,7 @@ def test_what_only_the_vendor_has_can_hold_itself(lay):
             "https://eu.example.com",
             True,
         ),
-        (["https://example.com/prod/v1"], "/context/select", "https://example.com/prod", True),
+        (["https://example.com/prod/v1"], "/context/select", None, True),
     ],
 )
 def test_keys_go_only_to_a_public_host_that_the_run_names(lay, servers, path, default, is_said):

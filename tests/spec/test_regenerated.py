@@ -39,6 +39,9 @@ UNIONS = {
     f"{REPLY} pets": {"type": "array", "items": ref("Pet")},
     f"{REPLY} named": {"type": "object", "additionalProperties": ref("Pet")},
     f"{REPLY} shape": ref("Shape"),
+    f"{REPLY} inline": {
+        "oneOf": [closed(v={"const": 1}), closed(v={"const": 2}), {"type": "object"}]
+    },
     f"{REPLY} animal": {"oneOf": [{"oneOf": [ref("Bee"), ref("Spider")]}, ref("Cat")]},
 }
 ROUTES = {
@@ -122,7 +125,7 @@ def test_what_is_opened_untyped_or_invalid_is_listed(result):
     assert "ContextResponse.sample" not in result.opened["objects"]
     assert "ContextResponse.outcome" in result.opened["enums"]
     assert "ContextRecord.kind" not in result.opened["enums"]
-    assert result.untyped == ["ContextResponse.lists", "get  metrics.response.200"]
+    assert result.untyped == ["ContextResponse.lists", "get metrics.response.200"]
     assert "needlepath.yaml is used, but is not valid at #/paths" in result.warnings[0]
 
 
@@ -134,6 +137,8 @@ for field, value, expected in [
     ("shape", dict(sort="round", radius=1, side=1), "Circle"),
     ("shape", dict(sort="Square", radius=1, side=1), "Square"),
     ("shape", dict(sort="star", points=5), "UnknownShape"),
+    ("inline", dict(v=2, later=1), "ContextResponseInline2"),
+    ("inline", dict(v=3), "UnknownContextResponseInline"),
     ("animal", dict(kind="bug", legs=8), "Spider"),
     ("animal", dict(kind="cat", legs=6), "Cat"),
 ]:

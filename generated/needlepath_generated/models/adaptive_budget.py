@@ -35,12 +35,9 @@ class AdaptiveBudget:
         allow_full_context_fallback = self.allow_full_context_fallback
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "initial_tokens": initial_tokens,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["initial_tokens"] = initial_tokens
         if escalation_tokens is not UNSET:
             field_dict["escalation_tokens"] = escalation_tokens
         if allow_full_context_fallback is not UNSET:

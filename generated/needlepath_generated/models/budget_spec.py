@@ -72,12 +72,9 @@ class BudgetSpec:
         autochunk = self.autochunk
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "max_context_tokens": max_context_tokens,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["max_context_tokens"] = max_context_tokens
         if operating_point is not UNSET:
             field_dict["operating_point"] = operating_point
         if capacity_cap_tokens is not UNSET:

@@ -68,12 +68,9 @@ class ContextRecord:
         attributes = self.attributes
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "text": text,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["text"] = text
         if kind is not UNSET:
             field_dict["kind"] = kind
         if id is not UNSET:

@@ -85,14 +85,11 @@ class ContextRequest:
         security_mode = self.security_mode
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "records": records,
-                "task": task,
-                "budget": budget,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["records"] = records
+        field_dict["task"] = task
+        field_dict["budget"] = budget
         if request_id is not UNSET:
             field_dict["request_id"] = request_id
         if render is not UNSET:
@@ -157,9 +154,9 @@ class ContextRequest:
             try:
                 if not isinstance(data, str):
                     raise TypeError()
-                security_mode_type_1 = check_context_request_security_mode(data)
+                security_mode_type_0 = check_context_request_security_mode(data)
 
-                return security_mode_type_1
+                return security_mode_type_0
             except (TypeError, ValueError, AttributeError, KeyError):
                 pass
             return cast(ContextRequestSecurityMode | None | Unset, data)

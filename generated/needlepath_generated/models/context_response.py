@@ -167,21 +167,18 @@ class ContextResponse:
         adapter_attempt_count = self.adapter_attempt_count
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "request_id": request_id,
-                "rendered_context": rendered_context,
-                "tokens_before": tokens_before,
-                "tokens_after": tokens_after,
-                "tokens_saved": tokens_saved,
-                "records_available": records_available,
-                "records_selected": records_selected,
-                "fallback_used": fallback_used,
-                "outcome": outcome,
-                "engine_latency_ms": engine_latency_ms,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["request_id"] = request_id
+        field_dict["rendered_context"] = rendered_context
+        field_dict["tokens_before"] = tokens_before
+        field_dict["tokens_after"] = tokens_after
+        field_dict["tokens_saved"] = tokens_saved
+        field_dict["records_available"] = records_available
+        field_dict["records_selected"] = records_selected
+        field_dict["fallback_used"] = fallback_used
+        field_dict["outcome"] = outcome
+        field_dict["engine_latency_ms"] = engine_latency_ms
         if policy_version is not UNSET:
             field_dict["policy_version"] = policy_version
         if selected is not UNSET:

@@ -31,8 +31,8 @@ class ErrorResponse:
         message = self.message
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update({})
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
         if error is not UNSET:
             field_dict["error"] = error
         if message is not UNSET:

@@ -35,8 +35,8 @@ class FormatMetrics:
         security_action = self.security_action
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update({})
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
         if engine_fallback_reason is not UNSET:
             field_dict["engine_fallback_reason"] = engine_fallback_reason
         if request_id_sanitized is not UNSET:

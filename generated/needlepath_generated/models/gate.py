@@ -35,8 +35,8 @@ class Gate:
         signals = self.signals
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update({})
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
         if engaged is not UNSET:
             field_dict["engaged"] = engaged
         if reason is not UNSET:

@@ -37,12 +37,9 @@ class HealthResponse:
         default_operating_point = self.default_operating_point
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "status": status,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["status"] = status
         if service is not UNSET:
             field_dict["service"] = service
         if endpoint is not UNSET:

@@ -29,12 +29,9 @@ class NeedleCall:
         arguments = self.arguments
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "name": name,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["name"] = name
         if arguments is not UNSET:
             field_dict["arguments"] = arguments
 

@@ -109,14 +109,11 @@ class NeedleEnvelope:
         results = self.results
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "type": type_,
-                "success": success,
-                "function_calls": function_calls,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["type"] = type_
+        field_dict["success"] = success
+        field_dict["function_calls"] = function_calls
         if error is not UNSET:
             field_dict["error"] = error
         if error_code is not UNSET:

@@ -31,8 +31,8 @@ class NeedleValidation:
         negation = self.negation
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update({})
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
         if ungrounded is not UNSET:
             field_dict["ungrounded"] = ungrounded
         if negation is not UNSET:

@@ -29,12 +29,9 @@ class OperatingPoint:
         policy_version = self.policy_version
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "label": label,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["label"] = label
         if policy_version is not UNSET:
             field_dict["policy_version"] = policy_version
 

@@ -32,12 +32,9 @@ class OperatingPointsResponse:
             operating_points.append(operating_points_item)
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "operating_points": operating_points,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["operating_points"] = operating_points
 
         return field_dict
 

@@ -51,12 +51,9 @@ class OutcomeRequest:
         baseline_task_latency_ms = self.baseline_task_latency_ms
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "selection_id": selection_id,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["selection_id"] = selection_id
         if task_success is not UNSET:
             field_dict["task_success"] = task_success
         if context_sufficient is not UNSET:
@@ -87,9 +84,9 @@ class OutcomeRequest:
             try:
                 if not isinstance(data, str):
                     raise TypeError()
-                evaluation_source_type_1 = check_outcome_request_evaluation_source(data)
+                evaluation_source_type_0 = check_outcome_request_evaluation_source(data)
 
-                return evaluation_source_type_1
+                return evaluation_source_type_0
             except (TypeError, ValueError, AttributeError, KeyError):
                 pass
             return cast(None | OutcomeRequestEvaluationSource | Unset, data)

@@ -29,13 +29,10 @@ class OutcomeResponse:
         selection_id = self.selection_id
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "status": status,
-                "selection_id": selection_id,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["status"] = status
+        field_dict["selection_id"] = selection_id
 
         return field_dict
 

@@ -63,8 +63,8 @@ class Safety:
         repair_reasons = self.repair_reasons
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update({})
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
         if selection_safe is not UNSET:
             field_dict["selection_safe"] = selection_safe
         if fallback_required is not UNSET:
@@ -105,9 +105,9 @@ class Safety:
             try:
                 if not isinstance(data, dict):
                     raise TypeError()
-                evidence_terms_type_1 = SafetyEvidenceTerms.from_dict(data)
+                evidence_terms_type_0 = SafetyEvidenceTerms.from_dict(data)
 
-                return evidence_terms_type_1
+                return evidence_terms_type_0
             except (TypeError, ValueError, AttributeError, KeyError):
                 pass
             return cast(None | SafetyEvidenceTerms | Unset, data)

@@ -63,12 +63,9 @@ class SelectedRecord:
         chunk_index = self.chunk_index
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "record_id": record_id,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["record_id"] = record_id
         if kind is not UNSET:
             field_dict["kind"] = kind
         if title is not UNSET:

@@ -44,8 +44,8 @@ class SelectionTrace:
                 records.append(records_item)
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update({})
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
         if version is not UNSET:
             field_dict["version"] = version
         if delivery is not UNSET:

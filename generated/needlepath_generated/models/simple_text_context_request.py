@@ -81,14 +81,11 @@ class SimpleTextContextRequest:
         security_mode = self.security_mode
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "text": text,
-                "task": task,
-                "budget": budget,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["text"] = text
+        field_dict["task"] = task
+        field_dict["budget"] = budget
         if request_id is not UNSET:
             field_dict["request_id"] = request_id
         if render is not UNSET:
@@ -149,9 +146,9 @@ class SimpleTextContextRequest:
             try:
                 if not isinstance(data, str):
                     raise TypeError()
-                security_mode_type_1 = check_simple_text_context_request_security_mode(data)
+                security_mode_type_0 = check_simple_text_context_request_security_mode(data)
 
-                return security_mode_type_1
+                return security_mode_type_0
             except (TypeError, ValueError, AttributeError, KeyError):
                 pass
             return cast(None | SimpleTextContextRequestSecurityMode | Unset, data)

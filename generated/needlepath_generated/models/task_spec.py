@@ -63,12 +63,9 @@ class TaskSpec:
         output_token_budget = self.output_token_budget
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update(
-            {
-                "prompt": prompt,
-            }
-        )
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
+        field_dict["prompt"] = prompt
         if tool_name is not UNSET:
             field_dict["tool_name"] = tool_name
         if required_record_ids is not UNSET:

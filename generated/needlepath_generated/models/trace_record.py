@@ -45,8 +45,8 @@ class TraceRecord:
         delivered_tokens = self.delivered_tokens
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update({})
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
         if input_index is not UNSET:
             field_dict["input_index"] = input_index
         if record_id is not UNSET:

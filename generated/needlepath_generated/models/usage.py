@@ -31,8 +31,8 @@ class Usage:
         outcome = self.outcome
 
         field_dict: dict[str, Any] = {}
-        field_dict.update(self.additional_properties)
-        field_dict.update({})
+        if self.additional_properties:
+            field_dict.update(self.additional_properties)
         if input_tokens is not UNSET:
             field_dict["input_tokens"] = input_tokens
         if outcome is not UNSET:

@@ -17,6 +17,7 @@ _PLACEHOLDER = re.compile(r"{([^}]*)}")
 _NAMED_IN_PROSE = re.compile(
     r"""[`"'][a-z_-]+[`"']|\b[a-z]+_[a-z_]+|\bengaged(?:(?:,? or |,? and |, | ?[|/] ?)[a-z_]+)+"""
 )
+_WIRE_KEYWORDS = ("type", "scheme", "in", "name")
 _MODULE_KEYWORDS = ("operationId", "tags")
 _ROUTE_KEYWORDS = ("servers", "security", "parameters", "requestBody", "responses")
 
@@ -62,9 +63,11 @@ class _Diff:
         if not new_routes and not list(walk.operations(old)):  # It describes what a client reads.
             was, now = old["components"]["schemas"], new["components"]["schemas"]
             for name in was | now:
-                self.replies.presence(name in was or None, name in now or None, name, "schema")
                 if name in was and name in now:
                     self.replies.compare(was[name], now[name], name, is_answer=True)
+                else:
+                    reason = "schema removed" if name in was else "new schema"
+                    changes.add(name, reason, breaking=name in was)
         return changes.found
 
     def auth_schemes(self) -> None:
@@ -74,9 +77,7 @@ class _Diff:
             alike = [other for other in now if _on_the_wire(now[other]) == _on_the_wire(scheme)]
             if alike:
                 match = now[name if name in alike else alike[0]]
-                self.changes.compare(
-                    scheme, match, f"auth {name}", ("type", "scheme", "in", "name")
-                )
+                self.changes.compare(scheme, match, f"auth {name}", _WIRE_KEYWORDS)
             else:
                 reason = "auth scheme changed" if name in now else "auth scheme removed"
                 self.changes.add(f"auth {name}", reason, breaking=True)
@@ -90,7 +91,8 @@ class _Diff:
         # A client is told its host, but it knows the paths, and has one host for all routes.
         was, now = _addresses(self.old, old_path, old), _addresses(self.new, new_path, new)
         origin, path = was[0]
-        if path not in ([p for o, p in now if o == origin] or [p for _, p in now]):
+        on_same_host = [address for address in now if address[0] == origin]
+        if all(path != other for _, other in on_same_host or now):
             changes.add(name, f"the server's base path changed, so {path} is gone", breaking=True)
         if old.get("servers") != new.get("servers") and origin != now[0][0]:
             changes.add_unjudged(name, "the route's own servers changed")
@@ -206,9 +208,8 @@ def _media(message: Json) -> Json:
 
 def _on_the_wire(scheme: Json) -> str:
     """How a credential is sent. The name of a header ignores case, as a query's does not."""
-    how = " ".join(str(scheme.get(keyword)) for keyword in ("type", "scheme", "in")).lower()
-    name = str(scheme.get("name"))
-    return f"{how} {name.lower() if how.endswith('header') else name}"
+    kind, http_scheme, place, name = (str(scheme.get(keyword)) for keyword in _WIRE_KEYWORDS)
+    return f"{kind} {http_scheme.lower()} {place} {name.lower() if place == 'header' else name}"
 
 
 def _ways_in(document: Json, operation: Json) -> set[frozenset[str]]:

@@ -18,17 +18,10 @@ Item = TypeVar("Item")
 
 _LIMITS = sorted(walk.LOWER_BOUNDS | walk.UPPER_BOUNDS)
 _LIMITS += ["multipleOf", "uniqueItems", "pattern", "format"]
-_JUDGED = {
-    *_LIMITS,
-    *walk.CLOSERS,
-    "type",
-    "enum",
-    walk.OPEN_ENUM,
-    "properties",
-    "required",
-    "items",
-}
+_JUDGED = {"type", "enum", walk.OPEN_ENUM, "properties", "required", "items"}
+_JUDGED |= {*_LIMITS, *walk.CLOSERS}
 _FLAG_WORDS = {"readOnly": "read-only", "writeOnly": "write-only"}
+_WIDEST_FORMATS = ("int64", "double", "password")
 _WAIT = ": regenerate only once the server sends it, or "
 
 
@@ -57,7 +50,10 @@ class Comparison:
     def presence(
         self, old: bool | None, new: bool | None, path: str, noun: str, wait: str = ""
     ) -> None:
-        """Judge a field, parameter or header by whether it is required. None means absent."""
+        """Judge a field, parameter or header by whether it is required. None means absent.
+
+        `wait` is added to the reason if it has become required.
+        """
         if new is None:
             self.changes.add(path, f"{noun} removed", breaking=True)
         elif new and not old:
@@ -77,6 +73,7 @@ class Comparison:
         return self.seen.setdefault((id(old), id(new), kind), pair) is pair
 
     def schema(self, old: Json, new: Json, path: str) -> None:
+        """Each branch that the sender may use needs one of the receiver's that takes it."""
         if not self.is_first_visit(walk.deref(self.old, old), walk.deref(self.new, new), ""):
             self.changes.compare_notes(old, new, path)
             return
@@ -104,8 +101,8 @@ class Comparison:
     def counterpart(self, branch: Branch, sent: list[Branch], taken: list[Branch]) -> Branch | None:
         """The receiver's branch that is most like one of the sender's, if any takes its type."""
         candidates = [other for other in taken if walk.allows([other.type], branch.type)]
-        if len(candidates) == len(sent) == 1:
-            return candidates[0]
+        if branch in candidates:
+            return candidates[candidates.index(branch)]
         sender, receiver = self.sender_first(self.old, self.new)
         tags = walk.tags(sender, branch)
 
@@ -132,12 +129,15 @@ class Comparison:
         was, now = ([branch for branch in side if branch.in_one_of] for side in (old, new))
         if len(was) > 1 and len(new) > 1 and not now:
             self.changes.add(path, "oneOf changed to anyOf", breaking=False)
-        if len(now) > max(len(was), 1):
-            for branch in old:
-                before = sum(self.may_fit(branch, other, self.old) for other in was)
-                if sum(self.may_fit(branch, other, self.new) for other in now) > max(before, 1):
-                    self.changes.add_unjudged(path, "the branches of oneOf may overlap")
-                    break
+
+        def fits_more(branch: Branch) -> bool:
+            before = sum(self.may_fit(branch, other, self.old) for other in was)
+            return sum(self.may_fit(branch, other, self.new) for other in now) > max(before, 1)
+
+        objects_overlap = len(now) > max(len(was), 1) and any(map(fits_more, old))
+        scalars_overlap = sum(it.overlaps for it in now) > sum(it.overlaps for it in was)
+        if objects_overlap or (scalars_overlap and self.is_request):
+            self.changes.add_unjudged(path, "the branches of oneOf may overlap")
 
     def may_fit(self, old: Branch, other: Branch, document: Json) -> bool:
         """False if a type, a tag or a required field keeps an old branch's values from `other`."""
@@ -164,7 +164,7 @@ class Comparison:
         for keyword in _LIMITS:
             if was.get(keyword) != now.get(keyword):
                 breaking = _may_refuse(keyword, receiver, sender)
-                if breaking or _may_refuse(keyword, sender, receiver):
+                if breaking or _may_refuse(keyword, sender, receiver):  # Else it is only respelled.
                     self.changes.add(path, describe(keyword, was, now), breaking=breaking)
         if walk.rules(receiver.schema) or old.type == new.type:  # Else it takes anything.
             self.fields(old, new, path)
@@ -220,8 +220,8 @@ class Comparison:
         return _FLAG_WORDS[self.absent_flag] if is_flagged else ""
 
     def other_keys(self, old: Json, new: Json, path: str) -> None:
-        listed, unevaluated = walk.CLOSERS
-        was, now = (it.get(listed, it.get(unevaluated, walk.ANYTHING)) for it in (old, new))
+        was: Any = old.get("additionalProperties", old.get("unevaluatedProperties", walk.ANYTHING))
+        now: Any = new.get("additionalProperties", new.get("unevaluatedProperties", walk.ANYTHING))
         if (was is False) != (now is False):
             reason = f"unknown keys are now {'refused' if now is False else 'allowed'}"
             self.changes.add(path, reason, breaking=self.is_request and now is False)
@@ -237,10 +237,9 @@ def _names(branches: list[Branch]) -> str:
 def _may_refuse(keyword: str, receiver: Branch, sender: Branch) -> bool:
     """Whether the receiver's limit can refuse a value that the sender's branch allows."""
     limit, other = receiver.schema.get(keyword), sender.schema.get(keyword)
-    if limit is None or limit is False or (keyword == "format" and limit in ("int64", "double")):
+    if limit is None or limit is False or (keyword == "format" and limit in _WIDEST_FORMATS):
         return False
-    if keyword.lower().endswith(("minimum", "maximum")):
-        end = keyword[-7:].lower()
+    if (end := keyword.removeprefix("exclusive").lower()) in ("minimum", "maximum"):
         return _bound(receiver, end) > _bound(sender, end)
     if keyword in walk.LOWER_BOUNDS:
         return bool(limit > (other or 0))

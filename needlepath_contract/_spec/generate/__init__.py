@@ -26,6 +26,7 @@ from needlepath_contract.errors import UnusableInputError
 
 PACKAGE = "needlepath_generated"
 
+_VENDOR_FILES = ("vendor.yaml", "vendor.yml", "vendor.json")
 _IMPORT_EVERYTHING = f"""
 import pkgutil, {PACKAGE} as package
 for module in pkgutil.walk_packages(package.__path__, "{PACKAGE}."):
@@ -55,21 +56,17 @@ class Result:
 def generate(root: Path, check: bool = False) -> Result:
     """Rebuild `root`/generated from `root`/openapi. With `check`, only say what would differ."""
     result, folder = Result(), root / "openapi"
-    vendor = [
-        path
-        for path in map(folder.joinpath, ("vendor.yaml", "vendor.yml", "vendor.json"))
-        if path.exists()
-    ]
+    vendor = [name for name in _VENDOR_FILES if (folder / name).exists()]
     if len(vendor) > 1:
-        raise UnusableInputError(f"there is both {vendor[0]} and {vendor[1]}: keep the newer one")
-    sources = [
-        Source(path) for path in [folder / "needlepath.yaml", folder / "needle.yaml", *vendor]
-    ]
+        raise UnusableInputError(
+            f"{folder} has both {vendor[0]} and {vendor[1]}: keep the newer one"
+        )
+    sources = [Source(folder / name) for name in ["needlepath.yaml", "needle.yaml", *vendor]]
     service, needle, *theirs = map(normalise, sources)
     if theirs:
         overlay = Overlay(service, theirs[0], needle["components"]["schemas"])
         result.vendor_changes, result.only_ours = diff(service, overlay.document), overlay.only_ours
-        result.warnings = [f"{vendor[0].name}: {warning}" for warning in overlay.warnings]
+        result.warnings = [f"{vendor[0]}: {warning}" for warning in overlay.warnings]
         service = overlay.document
     specs = {"needlepath": service, "needle": needle}
 
@@ -99,6 +96,8 @@ def _validate(source: Source) -> list[str]:
         error = next(validator.iter_errors(), None)
     except RecursionError:  # It follows references by recursion, and valid ones can run in a ring.
         return []
+    except Exception as failure:  # Such as a broken reference in a part that no route uses.
+        return [f"{source.path.name} is used, but could not be validated: {str(failure)[:100]}"]
     if error is None:
         return []
     detail = error.message if len(error.message) < 200 else "it does not fit OpenAPI's schema"

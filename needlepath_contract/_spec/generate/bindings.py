@@ -43,20 +43,17 @@ OutcomeFields = TypedDict("OutcomeFields", {{ {} }}, total=False)
 def write_bindings(document: Json, package: Path) -> list[str]:
     """Write the code for an open document, and return the places that are left untyped."""
     outline = Outline(document)
-    select = _keywords(document, outline, map(walk.reference, SELECT_BODIES), _SELECT_PARAMETERS)
-    outcomes = _keywords(document, outline, [outcomes_body(document)], _OUTCOME_PARAMETERS)
+    select_body = {"anyOf": [walk.reference(name) for name in SELECT_BODIES]}
+    select = _keywords(document, outline, select_body, _SELECT_PARAMETERS)
+    outcomes = _keywords(document, outline, outcomes_body(document), _OUTCOME_PARAMETERS)
 
     settings = ConfigFile(post_hooks=[], literal_enums=True, docstrings_on_attributes=True)
     config = Config.from_sources(settings, MetaType.NONE, package.parent, "utf-8", True, package)
-    project = Project(
-        openapi=_parse(outline, config), config=config, custom_template_path=_TEMPLATES
-    )
+    project = Project(openapi=_parse(outline, config), config=config)
     assert project.env.loader is not None
-    project.env.loader = ChoiceLoader([DictLoader(_edited_templates()), project.env.loader])
-    named = document["components"]["schemas"].values()
-    listed = [
-        it for root in named for _, part in walk.descend(root, "") for it in walk.values(part)
-    ]
+    project.env.loader = ChoiceLoader([DictLoader(_templates()), project.env.loader])
+    schemas = [it for _, root, _ in walk.roots(document) for _, it in walk.descend(root, "")]
+    listed = [value for schema in schemas for value in walk.values(schema)]
     project.env.globals.update(
         listed_values=ascii(sorted({value for value in listed if isinstance(value, str)})),
         as_required=lambda body: attrs.evolve(body, required=True),
@@ -69,8 +66,9 @@ def write_bindings(document: Json, package: Path) -> list[str]:
     return list(dict.fromkeys(outline.untyped))
 
 
-def _edited_templates() -> dict[str, str]:
-    templates = {}
+def _templates() -> dict[str, str]:
+    """The generator's templates with our edits, and the two pieces that those include."""
+    templates = {path.name: path.read_text("utf-8") for path in _TEMPLATES.glob("*.jinja")}
     for name, edits in tomllib.loads((_TEMPLATES / "edits.toml").read_text("utf-8")).items():
         text = (files("openapi_python_client") / "templates" / name).read_text("utf-8")
         for stock, ours in edits.items():
@@ -85,10 +83,9 @@ def _parse(outline: Outline, config: Config) -> GeneratorData:
     """Have the generator read the outline, and settle the names that it would get wrong."""
 
     def read(paths: Json, classes: Json) -> GeneratorData:
-        head = {"openapi": "3.1.0", "info": {"title": "Needlepath", "version": "1"}}
-        data = GeneratorData.from_dict(
-            head | {"paths": paths, "components": {"schemas": classes}}, config=config
-        )
+        document: Json = {"openapi": "3.1.0", "info": {"title": "Needlepath", "version": "1"}}
+        document |= {"paths": paths, "components": {"schemas": classes}}
+        data = GeneratorData.from_dict(document, config=config)
         if isinstance(data, GeneratorError):
             raise _refusal([data])
         return data
@@ -101,9 +98,8 @@ def _parse(outline: Outline, config: Config) -> GeneratorData:
             field.name, field.description = UntrustedString(key), UntrustedString(description)
 
     # For each route it copies, by recursion, every model that the route leads to. Names will do.
-    stubs = {
-        name: it if "enum" in it else {"type": "object"} for name, it in outline.classes.items()
-    }
+    models = [name for name, shape in outline.classes.items() if shape["type"] == "object"]
+    stubs = outline.classes | {name: {"type": "object"} for name in models}
     data.endpoint_collections_by_tag = read(outline.paths, stubs).endpoint_collections_by_tag
     for collection in data.endpoint_collections_by_tag.values():
         for endpoint in collection.endpoints:
@@ -117,36 +113,32 @@ def _parse(outline: Outline, config: Config) -> GeneratorData:
 
 def _has_other_tag(outline: Outline, union: Any, member: Any) -> str:
     """Code, ending in `or`, that is true if `data` has a tag which is not this member's."""
-    name, *names = [
-        it.get_base_type_string().as_unembedded_code() for it in [member, *union.inner_properties]
-    ]
-    tags = next((outline.tags[it][name] for it in names if name in outline.tags.get(it, {})), {})
-    tests = [
-        f"data.get({key!a}, {values[0]!a}) not in {values!a} or " for key, values in tags.items()
-    ]
+    tags: Json = {}
+    for sibling in union.inner_properties:  # One of them is the union's class for unknown tags.
+        tags |= outline.tags.get(_class_of(sibling), {}).get(_class_of(member), {})
+    tests = [f"data.get({key!a}, {tags[key][0]!a}) not in {tags[key]!a} or " for key in tags]
     return "not isinstance(data, dict) or " + "".join(tests) if tests else ""
 
 
+def _class_of(member: Any) -> str:
+    return str(member.get_base_type_string().as_unembedded_code())
+
+
 def _refusal(problems: Sequence[GeneratorError]) -> UnusableInputError:
+    lines = [" ".join(f"{problem.header} {problem.detail or ''}".split()) for problem in problems]
+    message = "\n  ".join(["openapi-python-client gave up:", *lines])
     # Some of its messages give an object's address where they mean a name.
-    lines = [
-        re.sub(r"<\S+ object at \w+>|\s+", " ", f"{it.header} {it.detail or ''}") for it in problems
-    ]
-    return UnusableInputError("\n  ".join(["openapi-python-client gave up:", *lines]))
+    return UnusableInputError(re.sub(r"<\S+ object at \w+>", "...", message))
 
 
-def _keywords(document: Json, outline: Outline, bodies: Any, parameters: str) -> str:
+def _keywords(document: Json, outline: Outline, body: Json, parameters: str) -> str:
     """The items of a dict display, with the type of each field that a caller may send."""
     taken = ["self", "timeout", "extra_body", *parameters.split()]
     types: dict[str, list[str]] = {}
-    for branch in [
-        it for body in bodies for it in walk.branches(document, body, split_objects=False)
-    ]:
+    for branch in walk.branches(document, body, split_objects=False):
         for name, field in walk.without(branch.fields, *taken).items():
-            if (
-                not walk.all_notes(document, field).get("readOnly")
-                and walk.rules(field) != walk.NOTHING
-            ):
+            is_read_only = walk.all_notes(document, field).get("readOnly")
+            if not is_read_only and walk.rules(field) != walk.NOTHING:
                 types.setdefault(name, []).extend(_annotations(outline.shape(field, name), outline))
     return "".join(f"{name!a}: {' | '.join(dict.fromkeys(types[name]))}," for name in types)
 

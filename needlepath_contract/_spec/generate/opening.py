@@ -6,7 +6,7 @@ from collections import defaultdict
 from needlepath_contract._spec import walk
 from needlepath_contract._spec.load import Json
 
-TAGS = "x-tags"
+TAGS = "x-named-by"
 """On a member of a tagged union, the values of the fields that name it."""
 UNKNOWN_TAG = "x-unknown-tag"
 """Marks the member that a tagged union gains for every other tag."""
@@ -23,18 +23,14 @@ def force_open(document: Json, side: str | None = None) -> tuple[Json, dict[str,
     required on the side where it never travels. With `side`, all schemas are on that side alone.
     """
     document = json.loads(json.dumps(document))  # Unlike deepcopy, this shares nothing.
-    schemas = [
-        (place, schema, {side} if side else sides)
-        for name, root, sides in walk.roots(document)
-        for place, schema in walk.descend(root, name, skip=_TESTS)
-    ]
     # Tags are constants, so they have to be found before the enums open.
-    unions = [schema for _, schema, _ in schemas if "anyOf" in schema and side != "request"]
-    for union, members in [(union, _tagged_members(document, union)) for union in unions]:
-        union["anyOf"] = members or union["anyOf"]
+    if side != "request":
+        unions = [schema for _, schema, _ in _schemas(document, side) if "anyOf" in schema]
+        for union, members in [(union, _tagged_members(document, union)) for union in unions]:
+            union["anyOf"] = members or union["anyOf"]
 
     opened = defaultdict(list)
-    for place, schema, sides in schemas:
+    for place, schema, sides in _schemas(document, side):
         for keyword in walk.CLOSERS:
             if schema.get(keyword) is False:
                 del schema[keyword]
@@ -44,12 +40,21 @@ def force_open(document: Json, side: str | None = None) -> tuple[Json, dict[str,
             del schema["enum"]
             opened["enums"].append(place)
         for name, field in schema.get("properties", {}).items():
-            notes = walk.all_notes(document, field)
-            if name in schema.get("required", []) and any(
-                notes.get(walk.ABSENT_FLAG[it]) for it in sides
-            ):
+            is_absent = any(
+                walk.all_notes(document, field).get(walk.ABSENT_FLAG[it]) for it in sides
+            )
+            if is_absent and name in schema.get("required", []):
                 schema["required"].remove(name)
     return document, opened
+
+
+def _schemas(document: Json, side: str | None) -> list[tuple[str, Json, set[str]]]:
+    """Each schema that may be opened, with its place and its sides."""
+    return [
+        (place, schema, {side} if side else sides)
+        for name, root, sides in walk.roots(document)
+        for place, schema in walk.descend(root, name, skip=_TESTS)
+    ]
 
 
 def _tagged_members(document: Json, union: Json) -> list[Json]:
@@ -57,31 +62,21 @@ def _tagged_members(document: Json, union: Json) -> list[Json]:
 
     There are none if neither a discriminator nor constant fields tell its objects apart.
     """
-    if (
-        sum(walk.types(member) != ["null"] for member in union["anyOf"]) < 2
-        and "discriminator" not in union
-    ):
+    declared = union.get("discriminator", {}).get("propertyName")
+    if not declared and sum(walk.types(member) != ["null"] for member in union["anyOf"]) < 2:
         return []
     branches = walk.branches(document, union)
-    tags = [walk.tags(document, branch) for branch in branches]
-    distinct = defaultdict(set)
-    for tag in tags:
-        for name, values in tag.items():
-            distinct[name].add(walk.canonical(values))
-    declared = union.get("discriminator", {}).get("propertyName")
-    tags = [
-        {name: it[name] for name in it if len(distinct[name]) > 1 or name == declared}
-        for it in tags
-    ]
-
-    tagged, others, tests = [], [], []
-    for branch, tag in zip(branches, tags, strict=True):
-        if tag:
-            tests.append({"properties": {name: {"enum": tag[name]} for name in tag}})
-            tagged.append(
-                walk.as_member(branch) | {TAGS: tag, "if": tests[-1], "else": walk.NOTHING}
-            )
+    constants = [walk.tags(document, branch) for branch in branches]
+    tagged, others = [], []
+    for branch, own in zip(branches, constants, strict=True):
+        # A constant that all branches share, such as a version, is no tag.
+        differing = [
+            name for name in own if any(it.get(name, own[name]) != own[name] for it in constants)
+        ]
+        if tags := {name: own[name] for name in own if name in (declared, *differing)}:
+            test = {"properties": {name: {"enum": values} for name, values in tags.items()}}
+            tagged.append(walk.as_member(branch) | {TAGS: tags, "if": test, "else": walk.NOTHING})
         else:
             others.append(walk.as_member(branch))
-    unknown = {"type": ["object"], UNKNOWN_TAG: True, "not": {"anyOf": tests}}
+    unknown = {"type": ["object"], UNKNOWN_TAG: True, "not": {"anyOf": [it["if"] for it in tagged]}}
     return [*tagged, *others, unknown] if tagged else []

@@ -45,7 +45,7 @@ class Outline:
         for name in models:
             self._model(schemas[name], name)
         for method, path, operation in walk.operations(document):
-            self.paths.setdefault(path, {})[method] = self._operation(operation, f"{method} {path}")
+            self.paths.setdefault(path, {})[method] = self._operation(operation, method + path)
 
     def shape(self, schema: Json, place: str, inside: tuple[str, ...] = ()) -> Json:
         """The shape of a schema. Its place names any class that it needs."""
@@ -56,37 +56,34 @@ class Outline:
                 return {}
             place, inside = name, (*inside, name)
 
-        members = target.get("anyOf", [])
+        members, shapes = target.get("anyOf", []), []
         if members and UNKNOWN_TAG in members[-1]:
             shapes = self._tagged_union(target, name or place, inside)
-        elif members and "properties" not in target and "type" not in target:
+        elif "properties" not in target:  # Else its members only add rules to one class.
             shapes = [self.shape(member, place, inside) for member in members]
-        else:
-            shapes = [self._typed(schema, kind, place, inside) for kind in walk.types(target)]
+        if not any(shapes):
+            kinds = sorted(walk.types(target), key=lambda kind: kind == "null")
+            shapes = [self._typed(schema, kind, place, inside) for kind in kinds]
 
         options = [option for shape in shapes for option in shape.get("anyOf", [shape])]
         options = list({repr(option): option for option in options}.values())
         # The generated code cannot tell two arrays apart, nor a class from a plain dict.
-        is_mixed = {} in options and any(it and it != {"type": "null"} for it in options)
-        if is_mixed or sum("items" in option for option in options) > 1:
-            self.untyped.append(place)
+        if {} in options or sum("items" in option for option in options) > 1:
+            if any(option not in ({}, {"type": "null"}) for option in options):
+                self.untyped.append(place)
             return {}
-        return (
-            {}
-            if {} in options or not options
-            else options[0]
-            if len(options) == 1
-            else {"anyOf": options}
-        )
+        return {"anyOf": options} if len(options) > 1 else next(iter(options), {})
 
     def _tagged_union(self, union: Json, place: str, inside: tuple[str, ...]) -> list[Json]:
-        members = union["anyOf"][:-1]
-        shapes = [self.shape(member, place, inside) for member in members]
         unknown = self._class_name(union, "unknown", f"unknown {place}")
         self.classes[unknown] = {"type": "object", "description": _UNKNOWN, "properties": {}}
-        classes = [in_python(walk.ref_name(shape.get("anyOf", [shape])[0])) for shape in shapes]
-        tags = [member.get(TAGS, {}) for member in members]
-        self.tags[in_python(unknown)] = dict(zip(classes, tags, strict=True))
+        shapes, tags = [], self.tags.setdefault(in_python(unknown), {})
+        for member in union["anyOf"][:-1]:
+            shape = self.shape(member, place, inside)
+            if TAGS in member:  # Its class comes first, if it is nullable.
+                tags[in_python(walk.ref_name(shape.get("anyOf", [shape])[0]))] = member[TAGS]
+            if shape or walk.types(member) != ["object"]:  # A free-form object is an unknown one.
+                shapes.append(shape)
         return [*shapes, walk.reference(unknown)]
 
     def _typed(self, given: Json, kind: str, place: str, inside: tuple[str, ...]) -> Json:
@@ -115,12 +112,9 @@ class Outline:
             model["description"] = str(schema.get("description") or "")
             others = self.shape(schema.get("additionalProperties") or {}, f"{name}.value")
             model["additionalProperties"] = others or True
-            fields = {
-                k: v
-                for k, v in schema.get("properties", {}).items()
-                if walk.rules(v) != walk.NOTHING
-            }
-            for key, attribute in _attribute_names(list(fields)).items():
+            fields = schema.get("properties", {})
+            keys = [key for key in fields if walk.rules(fields[key]) != walk.NOTHING]
+            for key, attribute in _attribute_names(keys).items():
                 model["properties"][attribute] = self.shape(fields[key], f"{name}.{key}")
                 model["required"] += [attribute] if key in schema.get("required", []) else []
                 description = walk.all_notes(self._document, fields[key]).get("description") or ""
@@ -135,29 +129,24 @@ class Outline:
 
     def _operation(self, given: Json, route: str) -> Json:
         # `security` is left out, or the generator would accept only an AuthenticatedClient.
-        name = _claim(
-            str(given.get("operationId") or route.replace("/", " ")), self._route_modules, "_"
-        )
+        name = str(given.get("operationId") or route.replace("/", " "))
+        name = _claim(name, self._route_modules, "_")
         result: Json = {key: str(given.get(key) or "") for key in ("summary", "description")}
-        result |= {"operationId": name, "tags": given.get("tags") or [], "parameters": []}
-        for parameter in given["parameters"]:
-            shape, place = (
-                self.shape(parameter["schema"], f"{name}.{parameter['name']}"),
-                parameter["in"],
-            )
-            if place == "cookie" or (place != "query" and shape.get("type", "array") == "array"):
-                shape = {"type": "string"}
-            required = place == "path" or bool(parameter.get("required"))
-            result["parameters"].append(
-                {"name": parameter["name"], "in": place, "required": required, "schema": shape}
-            )
+        result |= {"operationId": name, "tags": given.get("tags") or [], "responses": {}}
+        result["parameters"] = [self._parameter(item, name) for item in given["parameters"]]
         if (body := self._message(given.get("requestBody", {}), f"{name}.body"))["content"]:
             result["requestBody"] = body
-        replies = given["responses"].items()
-        result["responses"] = {
-            key: self._message(it, f"{name}.response.{key}") for key, it in replies
-        }
+        for status, reply in given["responses"].items():
+            result["responses"][status] = self._message(reply, f"{name}.response.{status}")
         return result
+
+    def _parameter(self, given: Json, route: str) -> Json:
+        shape = self.shape(given["schema"], f"{route}.{given['name']}")
+        is_scalar = shape.get("type") not in (None, "array")
+        if given["in"] == "cookie" or (given["in"] != "query" and not is_scalar):
+            shape = {"type": "string"}
+        required = given["in"] == "path" or bool(given.get("required"))
+        return {"name": given["name"], "in": given["in"], "required": required, "schema": shape}
 
     def _message(self, given: Json, place: str) -> Json:
         content = {}
@@ -195,6 +184,9 @@ def _attribute_names(keys: list[str]) -> dict[str, str]:
     owners = {name: re.sub(r"^parse_|(_+item|_+type_\d+)+(_data)?$", "", name) for name in stems}
     taken = {name for name, owner in owners.items() if owner != name and owner in stems}
     for key in sorted(keys, key=lambda key: names[key] != key):
-        name = _claim(stem := names[key].rstrip("_"), taken, "_")
-        names[key] = name if name != stem else names[key] + "_" * (name in IN_MODELS)
+        stem = names[key].rstrip("_")
+        if (name := _claim(stem, taken, "_")) != stem:
+            names[key] = name
+        elif name in IN_MODELS:
+            names[key] = f"{name}_"
     return names
