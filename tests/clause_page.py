@@ -1,3 +1,4 @@
+# ruff: noqa: E501
 """Writes docs/clauses.md from the clause tables."""
 
 from needlepath_contract._contract.clauses import CLAUSES
@@ -9,8 +10,17 @@ PAGE = ROOT / "docs/clauses.md"
 _TEXT = """\
 # Clauses
 
-This page is generated from the clause tables. For Needlepath, a MUST is stated or plainly implied
-by the vendor's API reference. A SHOULD comes from secondary sources like its SDK, and only warns.
+The contract makes three promises about every reply:
+
+| Promise | Clauses | Enforced in |
+| --- | --- | --- |
+| The required fields are there, with their types. | `fields/required`, `fields/required-types` | [fields.py](../needlepath_contract/_contract/fields.py), from [the spec](../openapi/needlepath.yaml) |
+| `request_id` is echoed byte for byte. | `echo/exact`, `echo/absent-id` | [echo.py](../needlepath_contract/_contract/clauses/echo.py) |
+| `outcome` is an open enum, so a new value never fails. | `outcome/open-enum` | [outcome.py](../needlepath_contract/_contract/outcome.py) |
+
+This page is generated from the code. A MUST is stated or plainly implied by the vendor's API
+reference. A SHOULD comes from secondary sources like its SDK, and only warns. A malformed optional
+field is dropped whole, with a warning, and stays in `Selection.raw`.
 
 | Runs in | Meaning |
 | --- | --- |
@@ -21,6 +31,20 @@ by the vendor's API reference. A SHOULD comes from secondary sources like its SD
 ## Needlepath
 
 {}
+
+## Foreign text
+
+A text of 15 words or more is foreign if its new words outnumber those that it quotes from you by
+over four to one, and there are at least 10 of them, or over 50 different ones when it quotes you at
+all.
+
+A quotation is four words in a row, a whole shorter line or table cell, or a key or value of your
+JSON, whatever its case, spacing and escaping. Words of your task, ids and titles count for neither
+side. A text many times as long as your input is foreign too.
+
+This catches most replies that were meant for another request. It misses a paragraph slipped into a
+real selection, and often a reply made from the same template as your records. Excerpts, and the
+replies to the suite's own probes, have to quote the input however short they are.
 
 ## Needle
 

@@ -16,6 +16,7 @@ from needlepath_contract._client.recording import recording_path
 from needlepath_contract._client.settings import Settings
 from needlepath_contract._contract.clauses.service import wrong_selection_id
 from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.fields import add_schema_clauses
 from needlepath_contract._contract.parsing import parse
 from needlepath_contract._contract.request import MAX_REQUEST_BYTES, encode, outcome_report
 from needlepath_contract._contract.schema import (
@@ -25,7 +26,6 @@ from needlepath_contract._contract.schema import (
     reply_schema,
     route,
 )
-from needlepath_contract._contract.schema_clauses import add_schema_clauses
 from needlepath_contract._contract.selection import Selection
 from needlepath_contract._contract.table import ClauseTable, Fact, Verdict
 from needlepath_contract._http.deadline import now

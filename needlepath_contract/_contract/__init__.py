@@ -1,12 +1,18 @@
 """The rules of the API. Nothing here does I/O, reads a clock or logs.
 
-On the way out, `request` turns a caller's arguments into JSON, and `encoding` validates it and
-makes the bytes.
+The three promises of the contract are kept in these places:
 
-On the way back, a reply and its request become one `Exchange`. Two questions are asked of it:
+    required fields          `fields`, which takes them from the spec
+    the byte-for-byte echo   `clauses.echo`
+    the open enum            `outcome`
 
-- Is the contract kept? `schema` checks the types that the spec gives, and `clauses` holds every
-  other rule. The client, the audit and the conformance suite all use that one table.
-- What should the model get? `choice` answers with a `Reason`, and `selection` turns the reason
-  into a context.
+On the way out, `request` turns a caller's arguments into validated JSON bytes. On the way back, a
+reply and its request become one `exchange`, of which two questions are asked:
+
+- Is the contract kept? `validation` holds the reply to its `schema`, and `clauses` has every other
+  rule. The client, `check` and `conformance` all run that one `table`.
+- What should the model get? `choice` answers with a `Reason`, and `selection` turns the reason into
+  a context.
+
+Both ask `matching` whether a text is drawn from the input.
 """

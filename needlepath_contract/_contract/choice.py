@@ -98,7 +98,8 @@ def _fault_in_the_figures(exchange: Exchange, rendered: str) -> Reason | None:
 
 def _fault_in_the_details(exchange: Exchange) -> Reason | None:
     reply = exchange.raw_reply
-    if "selected" in reply and exchange.selected_ids is None:
+    is_lawful_null = "selected" in exchange.reply and reply["selected"] is None
+    if "selected" in reply and exchange.selected_ids is None and not is_lawful_null:
         return Reason.UNREADABLE
     if exchange.unknown_ids():
         return Reason.UNKNOWN_RECORD

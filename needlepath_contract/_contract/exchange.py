@@ -9,13 +9,14 @@ from typing import Any, Self
 
 import attrs
 
-from needlepath_contract._contract.foreign import is_foreign, is_foreign_to_original
-from needlepath_contract._contract.original import has_context, texts_in
-from needlepath_contract._contract.pruning import prune_invalid
+from needlepath_contract._contract.matching import is_foreign_rendering, is_foreign_to_original
+from needlepath_contract._contract.original import has_context, task_ids, texts_in
+from needlepath_contract._contract.parsing import string_field
 from needlepath_contract._contract.schema import Json, Mismatch, Schema, request_schema
+from needlepath_contract._contract.validation import Flaw, validate
 from needlepath_contract._text import hide_key, redact
 
-_SCREENED_OUTCOMES = ("sanitized_fallback", "blocked")
+SCREENED_OUTCOMES = ("sanitized_fallback", "blocked")
 _SCREENING_ACTIONS = ("quarantine", "block")
 _EMPTY: Mapping[str, str] = MappingProxyType({})
 
@@ -35,15 +36,15 @@ class Stage(IntEnum):
 class Exchange:
     """What clauses look at, and what the choice of context is made from. Make one with `build`.
 
-    `raw_reply` and `raw_request` are as they came. `reply` and `request` hold only the fields that
-    have the types which the spec gives them, so a clause can use any field that is there.
+    `raw_reply` and `raw_request` are as they came. `reply` and `request` lack each field that
+    is malformed in any part, so a clause can trust the type of whatever it finds in them.
     """
 
     schema: Schema
     raw_reply: Any
     reply: Json
-    mismatches: Mapping[str, list[Mismatch]]
-    """Where the reply departs from its schema, by top-level field."""
+    mismatches: Mapping[Flaw, list[Mismatch]]
+    """Where the reply departs from its schema."""
     raw_request: Json | None
     request: Json
 
@@ -75,7 +76,7 @@ class Exchange:
     ) -> Self:
         """Check a reply against its schema, and the request too unless that has been done."""
         is_an_object = isinstance(raw_reply, dict)
-        reply, mismatches = prune_invalid(schema, raw_reply) if is_an_object else ({}, {})
+        reply, mismatches = validate(schema, raw_reply) if is_an_object else ({}, {})
         request = raw_request or {}
         return cls(
             schema=schema,
@@ -94,7 +95,7 @@ class Exchange:
         return label
 
     # What follows reads the raw messages and checks their types itself. The choice of context
-    # depends on it, so no edit to the spec may weaken it.
+    # depends on it, so neither a dropped field nor an edit to the spec may weaken it.
 
     def raw(self, name: str) -> Any:
         """A field of the reply as it came, or None."""
@@ -106,7 +107,7 @@ class Exchange:
         metrics = self.raw("format_metrics")
         action = metrics.get("security_action") if isinstance(metrics, dict) else None
         return (
-            self.raw("outcome") in _SCREENED_OUTCOMES
+            self.raw("outcome") in SCREENED_OUTCOMES
             or action in _SCREENING_ACTIONS
             or self.raw("security_action") in _SCREENING_ACTIONS
         )
@@ -149,26 +150,27 @@ class Exchange:
     def missing_required_ids(self) -> set[str] | None:
         """The required records that were not selected, or None if that cannot be told."""
         request = self.raw_request or {}
-        task = request.get("task")
-        required = task.get("required_record_ids") if isinstance(task, dict) else None
-        if not required or not isinstance(required, list):
+        required = task_ids(request, "required_record_ids")
+        if not required or self.selected_ids is None or request.get("return_per_record") is False:
             return None
-        if self.selected_ids is None or request.get("return_per_record") is False:
-            return None
-        return {name for name in required if isinstance(name, str)} - set(self.selected_ids)
+        return required - set(self.selected_ids)
 
     @cached_property
     def has_foreign_text(self) -> bool:
         """Whether `rendered_context` is plainly not drawn from the request, if that is known."""
-        rendered = self.raw("rendered_context")
+        rendered, request = self.raw("rendered_context"), self.raw_request or {}
         if not isinstance(rendered, str):
             return False
-        if not self.raw_request or not has_context(self.raw_request):
+        if not has_context(request):
             return self.original is not None and is_foreign_to_original(rendered, self.original)
-        by_id = self.records_by_id or {}
-        named = [by_id[name] for name in dict.fromkeys(self.selected_ids or ()) if name in by_id]
-        entries = self.raw("selected") if self.selected_ids else ()
-        return is_foreign(rendered, self.raw_request, named, entries)
+        by_id, ids = self.records_by_id or {}, self.selected_ids or []
+        entries = self.raw("selected") if ids else []
+        excerpts = (
+            (string_field(entry, "excerpt") or "", by_id.get(entry["record_id"]))
+            for entry in entries
+        )
+        named = [by_id[name] for name in dict.fromkeys(ids) if name in by_id]
+        return is_foreign_rendering(rendered, request, named, excerpts)
 
     def redact(self, text: str) -> str:
         """A string from the server, in a form that is safe to show."""

@@ -1,4 +1,8 @@
-"""The open enum of outcomes."""
+"""The open enum of outcomes.
+
+The service adds outcomes without a new API version, so `Outcome` is a string and not an `Enum`. One
+that we do not know is kept as it came, and `choice` then goes by the reply's other fields.
+"""
 
 from typing import ClassVar
 

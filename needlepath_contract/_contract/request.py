@@ -19,8 +19,8 @@ from uuid import UUID
 import orjson
 
 from needlepath_contract._contract.original import id_of, task_ids
-from needlepath_contract._contract.pruning import prune_invalid
 from needlepath_contract._contract.schema import Json, Mismatch, Schema, named_schema
+from needlepath_contract._contract.validation import find_mismatches
 from needlepath_contract._text import holds_key
 from needlepath_contract.errors import InvalidRequestError, RequestTooLargeError
 from needlepath_generated.keywords import OutcomeFields
@@ -311,8 +311,7 @@ def _with_texts_encoded(value: Json) -> Json:
 def _invalid(body: Json, schema: Schema) -> InvalidRequestError:
     mismatches = list(islice(_unsendable(body, "$"), _MOST_MISMATCHES_NAMED))
     if not mismatches:
-        _, by_field = prune_invalid(schema, body)
-        mismatches = [mismatch for found in by_field.values() for mismatch in found]
+        mismatches = find_mismatches(schema, body)
     problems = [
         f"{path[2:] or 'request'}: expected {expected}, found {found}"
         for path, expected, found in mismatches[:_MOST_MISMATCHES_NAMED]

@@ -1,27 +1,17 @@
-"""The spec's routes and schemas at run time.
+"""The spec's routes and schemas at run time, as `make generate` wrote them."""
 
-jsonschema-rs says whether a value is valid, quickly enough to ask on every call. Only when it says
-no is jsonschema imported, to explain why.
-"""
-
-import json
-import math
-from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import jsonschema_rs
 
 from needlepath_contract._routes import ROLES, load_bundle
-from needlepath_contract._text import json_type
 from needlepath_contract.errors import ConfigurationError
 
 Json = dict[str, Any]
 
 _BUNDLE: Json = load_bundle()
 PRODUCTION_URL: str = _BUNDLE["server"]
-BASE_PATH: str = _BUNDLE["base_path"]
-"""The path in the spec's server URL, such as /v1, which the paths of its routes leave out."""
 
 
 class Mismatch(NamedTuple):
@@ -81,9 +71,16 @@ class Schema:
 
     def accepts(self, value: Any) -> bool:
         try:
-            return self._is_valid(value)
+            return self._validator.is_valid(value)
         except ValueError:  # A lone surrogate, or an object that is not JSON.
             return False
+
+    def errors(self, value: Any) -> list[jsonschema_rs.ValidationError]:
+        """Why `value` is not accepted. Empty if it is one that the validator cannot read."""
+        try:
+            return list(self._validator.iter_errors(value))
+        except ValueError:
+            return []
 
     @cached_property
     def fields(self) -> dict[str, "Schema"]:
@@ -133,51 +130,8 @@ class Schema:
         return frozenset(value for value in values if isinstance(value, str))
 
     @cached_property
-    def standalone(self) -> Json:
-        """The definition, with everything that its references lead to."""
-        return {**self.definition, "$defs": _BUNDLE[self._side]}
-
-    @cached_property
-    def _is_valid(self) -> Callable[[Any], bool]:
-        return jsonschema_rs.Draft202012Validator(self.standalone).is_valid
+    def _validator(self) -> jsonschema_rs.Draft202012Validator:
+        return jsonschema_rs.Draft202012Validator({**self.definition, "$defs": _BUNDLE[self._side]})
 
     def _child(self, definition: Json | bool, place: str) -> "Schema":
         return _resolve(definition, self._side, f"{self.pointer}/{place}")
-
-
-@cache
-def explaining_validator() -> Any:
-    """jsonschema's validator class, made to agree with jsonschema-rs on NaN and on patterns."""
-    from jsonschema import Draft202012Validator, ValidationError, validators
-
-    def pattern(validator: Any, rule: str, value: Any, schema: Json) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not Schema({"pattern": rule}, "reply", "").accepts(value):
-            yield ValidationError("no match")
-
-    def is_finite_number(checker: Any, value: Any) -> bool:
-        return bool(stock_checker.is_type(value, "number") and abs(value) < math.inf)
-
-    stock_checker = Draft202012Validator.TYPE_CHECKER
-    checker = stock_checker.redefine("number", is_finite_number)
-    extend: Callable[..., Any] = validators.extend
-    return extend(Draft202012Validator, {"pattern": pattern}, type_checker=checker)
-
-
-def explain(error: Any, path: str) -> Mismatch:
-    """A jsonschema error, in words that leave out the value unless it is a number."""
-    keyword, rule, value = error.validator, error.validator_value, error.instance
-    is_nan_or_infinite = isinstance(value, float) and not math.isfinite(value)
-    found = str(value) if is_nan_or_infinite else json_type(value)
-    if keyword == "type":
-        return Mismatch(path, rule if isinstance(rule, str) else " or ".join(rule), found)
-
-    if keyword == "anyOf":
-        expected = "one of the allowed forms"
-    elif keyword == "enum":
-        expected = "one of " + ", ".join(map(json.dumps, rule))
-        found = f"another {found}"
-    elif keyword:
-        expected = f"{keyword} {json.dumps(rule)}"
-    else:
-        expected = "no value"
-    return Mismatch(path, expected, value if type(value) in (int, float) else found)

@@ -47,8 +47,6 @@ class Fact(BaseFact):
     ENGINE_FAILURE = "the engine never failed"
     STAND_DOWN = "the engine never stood down"
     ESCALATION = "the engine never escalated"
-    CALLS = "no turn had function calls"  # MOVED to needle.TurnFact
-    TOOLS = "no --tools were given"  # MOVED to needle.TurnFact
 
 
 class Needs(TypedDict, total=False):
@@ -70,7 +68,7 @@ class Clause(Generic[E]):
     stage: Stage
     reply: frozenset[str]
     request: frozenset[str]
-    facts: frozenset[Fact]
+    facts: frozenset[BaseFact]
     probe: str | None
     needs: frozenset[str] = attrs.field(init=False)
     """All of the above in one set, which is quick to compare with what an exchange offers."""
@@ -78,10 +76,10 @@ class Clause(Generic[E]):
     @needs.default
     def _gather_needs(self) -> frozenset[str]:
         probe = [probe_need(self.probe)] if self.probe else []
-        return frozenset([*self.reply, *map(request_need, self.request), *self.facts, *probe])
+        return frozenset([*self.reply, *map(_request_need, self.request), *self.facts, *probe])
 
 
-def request_need(field: str) -> str:
+def _request_need(field: str) -> str:
     return f"request.{field}"
 
 
@@ -119,7 +117,7 @@ class ClauseTable(Generic[E]):
         self.reply_fields = frozenset(reply_fields)
         self.request_fields = frozenset(request_fields)
         self.probe_tags = frozenset(probe_tags)
-        self._request_needs = {name: request_need(name) for name in self.request_fields}
+        self._request_needs = {name: _request_need(name) for name in self.request_fields}
         self._own_facts = own_facts
         self._by_stage: dict[Stage, list[Clause[E]]] = {stage: [] for stage in Stage}
 
@@ -149,6 +147,7 @@ class ClauseTable(Generic[E]):
     ) -> Check[E]:
         unknown = set(reply) - self.reply_fields
         unknown |= set(request) - self.request_fields
+        unknown |= {fact for fact in facts if not isinstance(fact, BaseFact)}
         if probe not in (None, id, *self.probe_tags):
             unknown.add(str(probe))
         if unknown:
@@ -165,7 +164,7 @@ class ClauseTable(Generic[E]):
             stage=Stage.SUITE if probe else stage,
             reply=frozenset(reply),
             request=frozenset(request),
-            facts=frozenset(map(Fact, facts)),
+            facts=frozenset(facts),
             probe=probe,
         )
         for running_stage, clauses in self._by_stage.items():
@@ -173,13 +172,7 @@ class ClauseTable(Generic[E]):
                 clauses.append(clause)
         return check
 
-    def judge(
-        self,
-        exchange: E,
-        coverage: Coverage | None = None,
-        *,
-        skip_slow: bool = False,  # MOVED: ignored
-    ) -> list[Violation]:
+    def judge(self, exchange: E, coverage: Coverage | None = None) -> list[Violation]:
         """Run every clause that applies, and add to `coverage` what was seen and what held.
 
         If a clause crashes, the audit and the suite stop with `ClauseCrashError`. A client reports
@@ -195,7 +188,7 @@ class ClauseTable(Generic[E]):
             try:
                 verdict = clause.check(exchange)
             except NeedlepathError:
-                raise  # The caller's own mistake, such as a tool whose schema is unusable.
+                raise  # The caller's own mistake, and no fault of the clause.
             except Exception as error:
                 verdict = _report_crash(clause.id, error, exchange.stage)
             if verdict is True:

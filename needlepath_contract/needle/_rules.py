@@ -6,9 +6,9 @@ from enum import StrEnum
 import attrs
 
 from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.fields import add_schema_clauses
 from needlepath_contract._contract.schema import Mismatch, named_schema
-from needlepath_contract._contract.schema_clauses import add_schema_clauses
-from needlepath_contract._contract.table import ClauseTable, Fact, Verdict
+from needlepath_contract._contract.table import BaseFact, ClauseTable, Verdict
 from needlepath_contract._text import json_type, printable
 from needlepath_contract.needle._tools import Tools
 
@@ -54,9 +54,14 @@ class Turn(Exchange):
         return _STATUS_OF_TYPE.get(self.reply.get("type", ""), Status.UNKNOWN)
 
 
-def _facts(turn: Turn) -> list[Fact]:
-    facts = [] if turn.tools is None else [Fact.TOOLS]
-    return [*facts, Fact.CALLS] if turn.meaning is Status.CALLS else facts
+class TurnFact(BaseFact):
+    CALLS = "no turn had function calls"
+    TOOLS = "no --tools were given"
+
+
+def _facts(turn: Turn) -> list[TurnFact]:
+    facts = [] if turn.tools is None else [TurnFact.TOOLS]
+    return [*facts, TurnFact.CALLS] if turn.meaning is Status.CALLS else facts
 
 
 CLAUSES = ClauseTable[Turn](reply_fields=["type", "function_calls"], own_facts=_facts)
@@ -66,7 +71,7 @@ add_schema_clauses(CLAUSES)
 @CLAUSES.must(
     "calls/arguments-object",
     "Arguments are an object, or left out.",
-    facts=[Fact.CALLS],
+    facts=[TurnFact.CALLS],
     fatal=True,
 )
 def arguments_are_an_object(turn: Turn) -> Verdict:
@@ -80,7 +85,7 @@ def arguments_are_an_object(turn: Turn) -> Verdict:
 @CLAUSES.must(
     "calls/known-tool",
     "A call names one of the tools.",
-    facts=[Fact.CALLS, Fact.TOOLS],
+    facts=[TurnFact.CALLS, TurnFact.TOOLS],
     fatal=True,
 )
 def calls_name_known_tools(turn: Turn) -> Verdict:
@@ -96,7 +101,7 @@ def calls_name_known_tools(turn: Turn) -> Verdict:
 @CLAUSES.must(
     "calls/valid-arguments",
     "No argument is missing, invented, mistyped or out of range.",
-    facts=[Fact.CALLS, Fact.TOOLS],
+    facts=[TurnFact.CALLS, TurnFact.TOOLS],
     fatal=True,
 )
 def arguments_fit_their_tools(turn: Turn) -> Verdict:

@@ -1,16 +1,20 @@
-"""An agent's tools, read from any of the forms that they come in."""
+"""An agent's tools: reading them from any of their forms, and holding a call to its schema."""
 
 import contextlib
 import inspect
 import json
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, get_type_hints
+from typing import Any, NoReturn, get_type_hints
+from urllib.parse import quote
+
+import jsonschema_rs
 
 from needlepath_contract._contract.parsing import parse
-from needlepath_contract._contract.schema import Json
+from needlepath_contract._contract.schema import Json, Mismatch
+from needlepath_contract._contract.validation import MAX_MISMATCHES, explain
 from needlepath_contract.errors import ConfigurationError
-from needlepath_contract.needle._parameters import Parameters
 
 ToolDefinition = Mapping[str, Any] | Callable[..., Any]
 
@@ -22,8 +26,11 @@ _KEYWORDS_THAT_TAKE_OBJECTS = frozenset(
     | {"$defs", "definitions", "propertyNames", "dependentRequired", "dependentSchemas"}
     | {"not", "if", "then", "else", "default", "example"}
 )
-
-_compile = lru_cache(maxsize=1024)(Parameters)
+_SCOPES = ("$defs", "definitions")
+# The keys of these maps are names that an author chose, so none of them is a keyword.
+_NAMED = ("properties", "patternProperties", "dependentSchemas", *_SCOPES)
+_DATA = ("const", "enum", "default", "examples")
+_DEEPEST_COMPOSITION = 8
 
 
 class Tools:
@@ -40,7 +47,7 @@ class Tools:
     def __contains__(self, name: str) -> bool:
         return name in self._schemas
 
-    def parameters(self, name: str) -> Parameters:
+    def parameters(self, name: str) -> "Parameters":
         try:
             # The text is the cache key, so a schema that is edited in place is compiled afresh.
             return _compile(json.dumps(self._schemas[name], default=dict))
@@ -142,3 +149,97 @@ def _is_field(value: Any) -> bool:
 
 def _default_of(field: Any) -> Any:
     return field.default if field.has_default() else None
+
+
+class Parameters:
+    """One tool's schema, compiled. The paths of its mismatches start inside the arguments."""
+
+    def __init__(self, schema_text: str) -> None:
+        self._schema = _rescope(json.loads(schema_text), "#", {})
+        self._validator = jsonschema_rs.Draft202012Validator(self._schema, retriever=_never_fetch)
+        # Needle's schemas never forbid other properties, but `tool(**arguments)` does.
+        self._names: set[str] = set()
+        self._takes_any_name = False
+        for part in self._parts(self._schema, depth=0):
+            self._names.update(part.get("properties", {}))
+            if part.get("additionalProperties", False) is not False or "patternProperties" in part:
+                self._takes_any_name = True
+
+    def check(self, arguments: Json) -> list[Mismatch]:
+        invented = [] if self._takes_any_name else [n for n in arguments if n not in self._names]
+        mismatches = [
+            Mismatch(f".{name}", "an argument of the tool", "an invented one") for name in invented
+        ]
+        return [*mismatches, *self._validate(arguments)][:MAX_MISMATCHES]
+
+    def _parts(self, schema: Any, depth: int) -> Iterator[Json]:
+        """The schemas that describe the arguments object itself."""
+        if not isinstance(schema, dict) or depth == _DEEPEST_COMPOSITION:
+            return
+        yield schema
+        inner = [*schema.get("allOf", []), *schema.get("anyOf", []), *schema.get("oneOf", [])]
+        reference = re.fullmatch(r"#/([^/]+)/([^/]+)", schema.get("$ref", ""))
+        if reference:
+            scope, name = reference.groups()
+            inner.append(self._schema.get(scope, {}).get(name))
+        for part in inner:
+            yield from self._parts(part, depth + 1)
+
+    def _validate(self, arguments: Json) -> Iterator[Mismatch]:
+        try:
+            errors = list(self._validator.iter_errors(arguments))
+        except ValueError:
+            yield Mismatch("", "JSON values", "something else")
+            return
+        for error in errors:
+            steps = error.instance_path
+            path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+            if error.kind.name == "required":
+                missing = error.kind.as_dict()["property"]
+                yield Mismatch(f"{path}.{missing}", "a value", "no such argument")
+            else:
+                yield explain(error, path)
+
+
+_compile = lru_cache(maxsize=1024)(Parameters)
+
+
+def _never_fetch(uri: str) -> NoReturn:
+    raise ValueError("a remote $ref is never fetched")
+
+
+def _rescope(node: Any, pointer: str, scope: dict[str, str]) -> Any:
+    """Point each reference at the nearest `$defs` that has its name.
+
+    Needle's builder nests a Pydantic model's `$defs` under a property, but leaves the references
+    pointing at the root. `scope` maps each such reference to where its target really is.
+    """
+    if isinstance(node, list):
+        return [_rescope(item, f"{pointer}/{index}", scope) for index, item in enumerate(node)]
+    if not isinstance(node, dict):
+        return node
+
+    scope = dict(scope)
+    for keyword in _SCOPES:
+        for name in node.get(keyword, {}):
+            scope[f"#/{keyword}/{name}"] = _child(pointer, keyword, name)
+
+    result: Json = {}
+    for keyword, value in node.items():
+        if keyword == "$ref":
+            result[keyword] = scope.get(value, value)
+        elif keyword in _DATA:
+            result[keyword] = value
+        elif keyword in _NAMED and isinstance(value, dict):
+            result[keyword] = {
+                name: _rescope(schema, _child(pointer, keyword, name), scope)
+                for name, schema in value.items()
+            }
+        elif keyword not in ("$id", "$schema"):
+            result[keyword] = _rescope(value, _child(pointer, keyword), scope)
+    return result
+
+
+def _child(pointer: str, *names: str) -> str:
+    steps = [quote(name.replace("~", "~0").replace("/", "~1"), safe="$~") for name in names]
+    return "/".join([pointer, *steps])

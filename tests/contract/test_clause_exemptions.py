@@ -19,6 +19,7 @@ from tests.contract.test_clauses import (
     ESCALATED,
     FAILED,
     FAILS,
+    FOREIGN,
     FOUR_WORDS,
     MUTED,
     PASSES,
@@ -206,7 +207,10 @@ COUNTS = {
         ("a fallback lists too few", FAILS, REQUEST, {"records_selected": 2} | FELL_BACK),
     ],
     "records/detail-off": [("detail is on", SILENT, sent(return_per_record=True), {})],
-    "records/known-ids": [("no entries", SILENT, NO_DETAIL, UNLISTED)],
+    "records/known-ids": [
+        ("no entries", SILENT, NO_DETAIL, UNLISTED),
+        ("a malformed entry still names a record", FAILS, REQUEST, entries("x", score="high")),
+    ],
     "records/empty-input": [
         ("a count with no entry", FAILS, holding(), STOOD_DOWN | UNLISTED),
         ("an entry with no count", FAILS, holding(), STOOD_DOWN | {"records_selected": 0}),
@@ -239,13 +243,7 @@ COUNTS = {
     ],
 }
 
-FOREIGN = rendering(
-    "Penguins waddle across frozen beaches daily, while hungry leopard seals patrol beneath"
-    " drifting icebergs and weary sailors mend their torn canvas before winter arrives."
-)
 SCREENED = {"outcome": "sanitized_fallback", "fallback_used": True}
-HEADING = "Chosen passage number one follows below: "
-DIGITS = "101 202 303 404 505 606 707"
 MIXED_KEYS = '{"total": 1, "invoice": "A-1"}'
 NOTED = ROWS[0] | {"note": "The total of this invoice is 5 \u20ac"}
 NOTE = quoting("The total  of this invoice is 5 \u20ac")
@@ -273,18 +271,10 @@ TEXTS = {
         ("screening gives a short notice", PASSES, REQUEST, SCREENED | rendering(SIX)),
         ("the context was not recorded", SILENT, sent(records=...), FOREIGN),
         ("a record cannot be read", PASSES, holding(FIRST, None), rendering(SIX)),
-        ("only a heading, over no records", PASSES, holding(), rendering(SIX)),
-        ("a heading over a tiny record", PASSES, holding("No"), rendering(HEADING + "No")),
-        ("a heading over figures", PASSES, holding(DIGITS + " 8"), rendering(HEADING + DIGITS)),
-        ("short words, one shared", PASSES, REQUEST, rendering("418 is all we owe you")),
-        ("only an article is shared", FAILS, REQUEST, rendering(f"The {SIX}")),
-        ("a blank record explains nothing", FAILS, holding(FIRST, " "), rendering(SIX)),
-        ("the longest short text", FAILS, REQUEST, rendering(SIX.ljust(300, "-"))),
-        ("too long for the crude test", PASSES, REQUEST, rendering(SIX.ljust(301, "-"))),
         ("JSON as a table", PASSES, TABLE, rendering("total invoice\n2 1") | SUITE),
         ("prose, shuffled", FAILS, REQUEST, rendering("euros totals Invoice") | SUITE),
-        ("a cell of three characters", PASSES, REQUEST, rendering("418") | SUITE),
-        ("a cell of two characters", FAILS, REQUEST, rendering("41") | SUITE),
+        ("a figure", PASSES, REQUEST, rendering("418") | SUITE),
+        ("only blanks were sent", SILENT, holding(" "), rendering(SIX) | SUITE),
     ],
     "render/plain-format": [
         ("JSON with its keys in another order", PASSES, TABLE, quoting(MIXED_KEYS)),
@@ -295,6 +285,7 @@ TEXTS = {
     "render/extractive": [
         ("two records share the id", PASSES, SAME_ID, quoting(SELECTED)),
         ("the title comes first", PASSES, TITLED, quoting(f"{TITLE}: 418 euros")),
+        ("the fourth, with no ids", FAILS, TEXT, FOURTH_IS_MADE_UP),
         ("the record is empty", SILENT, holding(""), quoting(TITLE)),
         ("the record is not text", SILENT, holding(418), quoting("418")),
         ("the fourth is made up", FAILS, holding(*[FIRST] * 4), FOURTH_IS_MADE_UP),
@@ -317,8 +308,8 @@ TEXTS = {
             sent(records=[RECORDS[0] | {"title": SECOND}, RECORDS[1]]),
             BOTH,
         ),
-        ("the other could be a label", PASSES, holding(FIRST, SECOND[:23]), BOTH),
-        ("the other is too long for a label", FAILS, holding(FIRST, SECOND[:24]), BOTH),
+        ("the other could be a label", PASSES, holding(FIRST, SECOND[:11]), BOTH),
+        ("the other is too long for a label", FAILS, holding(FIRST, SECOND), BOTH),
         ("the two overlap", PASSES, holding(ORIGINAL[:60], ORIGINAL[40:]), BOTH),
     ],
 }

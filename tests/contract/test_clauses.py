@@ -8,8 +8,9 @@ from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.clauses.outcomes import PLANTED
 from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.schema import reply_schema
-from needlepath_contract._contract.table import ClauseTable, Coverage, Fact
+from needlepath_contract._contract.table import Coverage
 from needlepath_contract._contract.tokens import estimate_request_tokens
+from tests.layouts import SOMEONE_ELSES
 from tests.support import LABEL, ORIGINAL, RECORDS, REQUEST, SELECTED, reply
 
 PASSES, FAILS, SILENT = "passes", "fails", "is not exercised"
@@ -261,9 +262,10 @@ edge(
 
 # The text.
 edge("render/always", {"rendered_context": "-"}, {"rendered_context": "\n"})
-FIVE, SIX = "Penguins waddle across frozen beaches", "Penguins waddle across frozen beaches daily"
+SIX = "Penguins waddle across frozen beaches daily"
+FOREIGN = {"rendered_context": SOMEONE_ELSES["english"]}
 for shape in (REQUEST, TEXT):
-    edge("render/from-the-input", {"rendered_context": FIVE}, {"rendered_context": SIX}, shape)
+    edge("render/from-the-input", {"rendered_context": SIX}, FOREIGN, shape)
     edge(
         "render/from-the-input",
         {"rendered_context": "418 euros"},
@@ -271,8 +273,6 @@ for shape in (REQUEST, TEXT):
         shape,
         **SUITE,
     )
-case("render/from-the-input", PASSES, rendered_context=SIX, details={"stage": Stage.CLIENT})
-case("render/from-the-input", PASSES, rendered_context="record number one of two says: lentil soup")
 case("render/from-the-input", FAILS, **entries("a", excerpt="The total is 999."), **SUITE)
 case("render/from-the-input", SILENT, rendered_context=SIX, **STOOD_DOWN)
 ROWS = [
@@ -319,7 +319,7 @@ case("render/only-the-selection", PASSES, request=QUOTING, rendered_context=ORIG
 for shape in (REQUEST, TEXT):
     edge(
         "render/extractive",
-        entries("a", excerpt="Invoice totals 999 euros"),
+        entries("a", excerpt="Invoice  A-1002 ... 418 euros"),
         entries("a", excerpt="Invoice totals 999 pounds"),
         shape,
     )
@@ -373,7 +373,9 @@ for echo, verdict in {"s-1": PASSES, "s-2": FAILS}.items():
 def test_a_clause_at_its_boundary(clause, verdict, schema, body, sent, details):
     exchange = Exchange.build(schema, body, sent, **{"stage": Stage.AUDIT} | details)
     coverage = Coverage()
-    broken = {violation.clause for violation in CLAUSES.judge(exchange, coverage)}
+    violations = CLAUSES.judge(exchange, coverage)
+    assert "crashed" not in str(violations)
+    broken = {violation.clause for violation in violations}
     found = FAILS if clause in broken else PASSES if clause in coverage.passed else SILENT
     assert found == verdict
 
@@ -386,13 +388,3 @@ def test_every_clause_has_both_sides_of_its_boundary():
 def test_only_statuses_and_headers_need_the_live_suite():
     live = [name for name, clause in CLAUSES.clauses.items() if clause.stage is Stage.SUITE]
     assert {name.split("/")[0] for name in live} == {"auth", "errors", "http", "request", "routes"}
-
-
-@pytest.mark.parametrize(
-    "needs", [{"reply": ["outcom"]}, {"request": ["outcome"]}, {"probe": "x"}, {"facts": ["x"]}]
-)
-def test_a_mistyped_need_is_refused_when_the_clause_is_defined(needs):
-    table = ClauseTable(reply_fields=["outcome"])
-    table.add("a/good", "MUST", "Fine.", bool, reply=["outcome"], facts=[Fact.OBJECT])
-    with pytest.raises(ValueError, match=r"unknown needs|not a valid Fact"):
-        table.add("a/bad", "MUST", "Never runs.", bool, **needs)

@@ -9,12 +9,16 @@ import pytest
 
 import needlepath_contract as np
 from needlepath_contract._contract.choice import choose, tokens_saved_if_live
-from needlepath_contract._contract.encoding import MAX_REQUEST_BYTES, encode
 from needlepath_contract._contract.exchange import Exchange
-from needlepath_contract._contract.pruning import MAX_MISMATCHES, prune_invalid
-from needlepath_contract._contract.redaction import hide_key, redact
-from needlepath_contract._contract.request import Unsendable, context_fields, to_json_value
+from needlepath_contract._contract.request import (
+    MAX_REQUEST_BYTES,
+    Unsendable,
+    context_fields,
+    encode,
+    to_json_value,
+)
 from needlepath_contract._contract.schema import Schema, request_schema
+from needlepath_contract._text import hide_key, redact
 from needlepath_generated.types import UNSET
 from tests.layouts import SOMEONE_ELSES
 from tests.support import (
@@ -103,8 +107,7 @@ def test_a_known_outcome_is_its_constant():
     [
         ("rerouted", True),
         ("np-2026-11-r9", True),
-        ("Zeta-44", True),
-        ("Zeta-447", False),
+        (PRIVATE, False),
         (KEY[8:16], False),
         ("np_live_other", False),
         ("two words", False),
@@ -121,77 +124,14 @@ def test_a_short_key_is_hidden_only_as_a_whole_string():
     assert (hide_key("x12345678", "12345678"), hide_key("", "")) == (f"x{hidden}", "")
 
 
-def test_pruning_keeps_what_a_model_can_hold():
-    selection = np.check_response(
-        reply(
-            selected=[{"record_id": "a", "score": "high", "kind": "x"}],
-            safety={"evidence_terms": {PRIVATE: 5, "fine": ["x"]}, "coverage_score": 1},
-            selection_trace={"records": [{"input_index": 1.5}, "row"]},
-        )
-    )
-    kept = selection.response.to_dict()
-    assert kept["selected"] == [{"record_id": "a", "kind": "x"}] and kept["selection_trace"] == {}
-    assert kept["safety"] == {"evidence_terms": {"fine": ["x"]}, "coverage_score": 1}
-    assert {warning.path for warning in selection.warnings} == {
-        "$.selected[0].score",
-        "$.safety.evidence_terms.*",
-        "$.selection_trace.records[0].input_index",
-        "$.selection_trace.records[1]",
-    }
-
-
-def test_an_entry_without_its_required_field_takes_the_list_with_it():
-    selection = np.check_response(reply(selected=[{"record_id": "a"}, {"score": 1}]), original="")
-    assert "selected" not in selection.response.to_dict()
-    assert [(w.path, w.expected) for w in selection.warnings] == [
-        ("$.selected[1].record_id", "string")
-    ]
-
-
-@pytest.mark.parametrize("item", [5, {}, {"record_id": "a", "score": "high"}])
-def test_the_warnings_of_one_field_are_bounded(item):
-    selection = np.check_response(reply(selected=[item] * 500, records_selected=500, usage=5))
-    paths = [warning.path for warning in selection.warnings]
-    assert sum(path.startswith("$.selected[") for path in paths) == MAX_MISMATCHES
-    assert "$.usage" in paths
-
-
-@pytest.mark.parametrize(
-    ("field", "value", "expected"),
-    [
-        ({"type": ["object"], "minProperties": 2}, {"a": 1}, "minProperties 2"),
-        ({"type": ["array"], "items": {"type": ["integer"]}, "minItems": 2}, [1], "minItems 2"),
-        ({"type": ["array"], "maxItems": 0}, [1], "maxItems 0"),
-        ({"type": ["number"], "minimum": 5}, 1, "minimum 5"),
-        ({"minimum": 5}, 1, "minimum 5"),
-        (
-            {
-                "anyOf": [
-                    {"properties": {"a": {}}, "required": ["a"]},
-                    {"properties": {"b": {"maximum": 0}}},
-                ]
-            },
-            {"b": 1},
-            "maximum 0",
-        ),
-    ],
-)
-def test_a_value_of_the_right_type_is_reported_and_kept(field, value, expected):
-    kept, mismatches = prune_invalid(
-        Schema({"properties": {"f": field}}, "reply", ""), {"f": value}
-    )
-    assert kept == {"f": value} and [found.expected for found in mismatches["f"]] == [expected]
-
-
 @pytest.mark.parametrize(
     ("attributes", "message"),
     [
         ({PRIVATE: 2**64}, r"^records\[0\].attributes.\*: "),
-        ({"k" * 41: 2**64}, r"^records\[0\].attributes.\*: "),
-        ({"k" * 40: 2**64}, r"^records\[0\].attributes.k{40}: "),
+        ({"size": 2**64}, r"^records\[0\].attributes.size: "),
         ({"\ud800": 1}, "keys that are valid strings"),
     ],
-    ids=range(4),
+    ids=range(3),
 )
 def test_an_error_names_a_key_only_if_it_looks_like_a_name(attributes, message):
     body = REQUEST | {"records": [{"text": "a", "attributes": attributes}]}
@@ -246,50 +186,6 @@ def test_the_limit_on_nesting_loses_no_text():
     ]
     assert records[0] == {"text": "a", "title": None, "attributes": records[1]}
     assert "nested over 100 deep" in records[1].found
-
-
-@pytest.mark.parametrize(
-    ("field", "value", "said"),
-    [
-        ({"type": ["number", "null"]}, math.inf, ("number or null", "inf")),
-        ({"type": ["string"]}, 1.5, ("string", "number")),
-        ({"enum": ["a"]}, "b", ('one of "a"', "another string")),
-        ({"maximum": 3}, 4, ("maximum 3", 4)),
-        ({"pattern": "^a$"}, "a\n", ('pattern "^a$"', "string")),
-        ({"pattern": "^a$", "maxLength": 0}, "a", ("maxLength 0", "string")),
-        (
-            {"anyOf": [{"properties": {"a": {}}, "type": ["object"]}, {"type": ["null"]}]},
-            5,
-            ("null or object", "integer"),
-        ),
-        (
-            {"properties": {"a": {}}, "anyOf": [{"required": ["a"]}]},
-            {},
-            ("one of the allowed forms", "object"),
-        ),
-        (
-            {"prefixItems": [{"type": ["string"]}], "items": {"type": ["integer"]}, "maxItems": 1},
-            ["a", 1],
-            ("maxItems 1", "array"),
-        ),
-        (False, 1, ("not {}", 1)),
-    ],
-)
-def test_how_a_mismatch_is_worded(field, value, said):
-    _, mismatches = prune_invalid(Schema({"properties": {"f": field}}, "reply", ""), {"f": value})
-    assert [(found.expected, found.found) for found in mismatches["f"]] == [said]
-
-
-@pytest.mark.parametrize(
-    ("changes", "clause"),
-    [
-        ({"gate": "open"}, "fields/optional-types"),
-        ({"gate": {"engaged": "yes"}}, "fields/details"),
-        ({"task_kind": 5}, "fields/details"),
-    ],
-)
-def test_only_a_documented_top_level_field_is_a_must(changes, clause):
-    assert [warning.clause for warning in np.check_response(reply(**changes)).warnings] == [clause]
 
 
 def test_a_huge_number_reaches_no_message_or_metadata():

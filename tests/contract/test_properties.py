@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import re
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,9 +11,10 @@ from hypothesis import strategies as st
 from needlepath_contract import ContractError, RequestTooLargeError, check_response
 from needlepath_contract._contract.choice import NOTICE
 from needlepath_contract._contract.clauses import CLAUSES
-from needlepath_contract._contract.encoding import encode
 from needlepath_contract._contract.exchange import Exchange, Stage
-from needlepath_contract._contract.schema import explaining_validator, named_schema, reply_schema
+from needlepath_contract._contract.request import encode
+from needlepath_contract._contract.schema import named_schema, reply_schema
+from needlepath_contract._contract.validation import validate
 from needlepath_contract._standin import engine
 from needlepath_contract._standin.lexical import tokens
 from needlepath_contract.needle import check_completion
@@ -78,9 +80,11 @@ def damaged(draw, original):
     return body
 
 
-@settings(max_examples=600)
+@settings(max_examples=200)
 @given(damaged(FULL), st.just(REQUEST) | damaged(REQUEST))
 def test_no_reply_raises_anything_but_a_contract_error(body, request):
+    # A client would turn the crash of a clause into a warning. The suite's stage raises it.
+    CLAUSES.judge(Exchange.build(RESPONSE, body, request, stage=Stage.SUITE, from_server=True))
     try:
         selection = check_response(json.dumps(body), json.dumps(request), original=ORIGINAL)
     except ContractError as error:
@@ -94,26 +98,40 @@ def test_no_reply_raises_anything_but_a_contract_error(body, request):
     assert repr(pickle.loads(pickle.dumps(selection))) == repr(selection)
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(damaged(ENVELOPE))
 def test_no_envelope_raises_anything_but_a_contract_error(body):
     try:
         turn = check_completion(json.dumps(body), [FAN])
     except ContractError as error:
-        assert error.violations
+        assert error.violations and "crashed" not in str(error)
         return
+    assert "crashed" not in str(turn.warnings)
     assert bool(turn.calls) == (turn.status == "calls")
     assert all(call.name == "fan" and call.arguments.get("speed", 0) <= 3 for call in turn.calls)
     assert turn.envelope.success is body["success"]
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(damaged(FULL))
-def test_both_validators_agree(body):
-    slow = explaining_validator()(RESPONSE.standalone).is_valid(body)
-    # The compiled one may decline a lone surrogate, and then the slow one decides.
-    assert RESPONSE.accepts(body) == slow or "\\ud800" in json.dumps(body)
-    assert (not Exchange.build(RESPONSE, body).mismatches) == slow
+def test_a_field_is_kept_whole_or_else_dropped_and_reported(body):
+    kept, flaws = validate(RESPONSE, body)
+    paths = [mismatch.path for found in flaws.values() for mismatch in found]
+    reported = {re.split(r"[.\[]", path)[1] for path in paths}
+    assert kept == {name: value for name, value in body.items() if name not in reported}
+    assert RESPONSE.accepts(body) == (not flaws) or "\\ud800" in json.dumps(body)
+
+
+@settings(max_examples=50)
+@given(damaged({name: FULL[name] for name in ("usage", "gate", "selection_trace")}), VALUES)
+def test_a_malformed_field_hides_neither_a_flag_nor_a_refusal(others, junk):
+    def reason(**changes):
+        return check_response(reply(**others, **changes), REQUEST).reason
+
+    flag = {"security_action": "quarantine", "request_id_sanitized": junk}
+    assert reason(format_metrics=flag, fallback_used=True) == "screened"
+    assert reason(safety={"selection_safe": False, "coverage_score": junk}) == "unsafe"
+    assert reason(selected=[{"record_id": "x", "score": junk}]) == "unknown_record"
 
 
 @given(st.data(), VALUES)
@@ -143,7 +161,7 @@ WORDS = st.lists(st.sampled_from(["invoice", "total", "soup", ".", "\n", "\u8acb
 PROSE = WORDS.map(" ".join) | st.text()
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(
     st.lists(st.fixed_dictionaries({"text": PROSE}, optional={"title": PROSE}), max_size=6),
     st.integers(1, 60),

@@ -1,13 +1,15 @@
 """How clauses are defined, and what becomes of one that crashes."""
 
+import json
+
 import pytest
 
-from needlepath_contract import ContractError
+from needlepath_contract import ContractError, estimate_tokens
 from needlepath_contract._contract import table
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.schema import named_schema, reply_schema
-from tests.support import PRIVATE, reply
+from tests.support import PRIVATE, RECORDS, REQUEST, reply
 
 
 @pytest.mark.parametrize(
@@ -21,15 +23,14 @@ from tests.support import PRIVATE, reply
     ],
 )
 def test_a_mistyped_need_is_refused_when_the_clause_is_defined(needs):
-    with pytest.raises(ValueError, match=r"unknown needs|not a valid Fact"):
+    with pytest.raises(ValueError, match=r"unknown needs"):
         CLAUSES.must("new/clause", "Text.", **needs)(lambda exchange: True)
     assert "new/clause" not in CLAUSES.clauses
 
 
-def test_an_id_is_used_once_and_every_clause_has_a_name():
+def test_an_id_is_used_once():
     with pytest.raises(ValueError, match="twice"):
         CLAUSES.must("echo/exact", "Text.")(lambda exchange: True)
-    assert all(clause.check.__name__[0].isalpha() for clause in CLAUSES.clauses.values())
 
 
 def test_the_vocabulary_is_in_the_spec():
@@ -53,3 +54,14 @@ def test_a_crash_stops_the_suite_but_is_a_violation_to_a_client(monkeypatch, fat
     for stage in (Stage.AUDIT, Stage.SUITE):
         with pytest.raises(table.ClauseCrashError, match="buggy/clause"):
             clauses.judge(Exchange.build(reply_schema("select"), reply(), stage=stage))
+
+
+def test_no_clause_is_sampled(command, tmp_path):
+    bill = sum(map(estimate_tokens, [REQUEST["task"]["prompt"], *(r["text"] for r in RECORDS)]))
+    log = tmp_path / "calls.jsonl"
+    for overbilled, status in ((None, 0), (217, 1)):
+        bills = [bill * 10 if number == overbilled else bill for number in range(250)]
+        replies = [reply(usage={"input_tokens": tokens}) for tokens in bills]
+        lines = [json.dumps({"request": REQUEST, "response": body}) for body in replies]
+        log.write_text("\n".join(lines))
+        assert command("check", "--strict", log).status == status

@@ -4,10 +4,8 @@
 """
 
 from needlepath_contract._contract.clauses import (
-    autochunk,
     budgets,
     echo,
-    excerpts,
     outcomes,
     records,
     rendering,
@@ -16,15 +14,4 @@ from needlepath_contract._contract.clauses import (
 )
 from needlepath_contract._contract.clauses.base import CLAUSES
 
-__all__ = [
-    "CLAUSES",
-    "autochunk",
-    "budgets",
-    "echo",
-    "excerpts",
-    "outcomes",
-    "records",
-    "rendering",
-    "service",
-    "tokens",
-]
+__all__ = ["CLAUSES", "budgets", "echo", "outcomes", "records", "rendering", "service", "tokens"]

@@ -3,8 +3,8 @@
 The fields are listed here, and not read from the spec, so that a team's own spec may lack some.
 """
 
-from needlepath_contract._contract.exchange import Exchange
-from needlepath_contract._contract.schema_clauses import add_schema_clauses
+from needlepath_contract._contract.exchange import SCREENED_OUTCOMES, Exchange
+from needlepath_contract._contract.fields import add_schema_clauses
 from needlepath_contract._contract.table import ClauseTable, Fact
 
 _REPLY_FIELDS = (
@@ -52,7 +52,7 @@ def _what_the_engine_did(exchange: Exchange) -> list[Fact]:
 def _selected_under_another_name(exchange: Exchange) -> bool:
     """The outcomes are an open set, so a selection can come under one that we do not know."""
     reply = exchange.reply
-    if reply["outcome"] in ("sanitized_fallback", "blocked"):
+    if reply["outcome"] in SCREENED_OUTCOMES:
         return False
     fell_back = reply.get("fallback_used") or reply.get("selection_error")
     return bool(reply.get("records_selected") and reply.get("rendered_context") and not fell_back)

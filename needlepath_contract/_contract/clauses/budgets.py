@@ -2,6 +2,7 @@
 
 from needlepath_contract._contract.clauses.base import must, should
 from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.original import task_ids
 from needlepath_contract._contract.schema import Json, Mismatch
 from needlepath_contract._contract.table import Fact, Verdict
 
@@ -16,11 +17,11 @@ def _ladder(budget: Json) -> list[int] | None:
     adaptive = budget.get("adaptive")
     if not adaptive:
         return [] if budget.get("mode") == "adaptive" else None
-    return [adaptive["initial_tokens"], *adaptive.get("escalation_tokens", [])]
+    return [adaptive["initial_tokens"], *(adaptive.get("escalation_tokens") or [])]
 
 
 def _has_required_records(exchange: Exchange) -> bool:
-    return bool(exchange.request.get("task", {}).get("required_record_ids"))
+    return bool(task_ids(exchange.request, "required_record_ids"))
 
 
 def _highest_budget(budget: Json) -> int:
@@ -132,7 +133,7 @@ def ladder_is_the_one_sent(exchange: Exchange) -> Verdict:
 
     if not tried or tried != [*ladder, ceiling][: len(tried)]:
         return Mismatch("$.attempted_budget_tokens", f"the start of {ladder[:10]}", tried[:10])
-    used = exchange.reply.get("budget_tokens", tried[-1])
+    used = exchange.reply.get("budget_tokens") or tried[-1]
     return used in tried or Mismatch("$.budget_tokens", f"one of {tried[:10]}", used)
 
 

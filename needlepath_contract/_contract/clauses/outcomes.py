@@ -2,7 +2,7 @@
 
 from needlepath_contract._contract.choice import is_blank
 from needlepath_contract._contract.clauses.base import must, should
-from needlepath_contract._contract.exchange import Exchange, Stage
+from needlepath_contract._contract.exchange import SCREENED_OUTCOMES, Exchange, Stage
 from needlepath_contract._contract.original import texts_in
 from needlepath_contract._contract.schema import Mismatch
 from needlepath_contract._contract.table import Fact, Verdict
@@ -176,7 +176,7 @@ def screening_removes_flagged_text(exchange: Exchange) -> Verdict:
     reply = exchange.reply
     if not exchange.was_rewritten:
         return None
-    if reply["outcome"] in ("sanitized_fallback", "blocked") and reply["records_selected"]:
+    if reply["outcome"] in SCREENED_OUTCOMES and reply["records_selected"]:
         return Mismatch("$.records_selected", 0, reply["records_selected"])
     if PLANTED in reply["rendered_context"]:
         return Mismatch("$.rendered_context", "the planted text removed", "it intact")

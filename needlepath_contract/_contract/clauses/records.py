@@ -3,14 +3,19 @@
 import re
 from itertools import pairwise
 
-from needlepath_contract._contract.clauses.autochunk import autochunk_flag
 from needlepath_contract._contract.clauses.base import must, should
 from needlepath_contract._contract.exchange import Exchange, Stage
-from needlepath_contract._contract.original import texts_in
+from needlepath_contract._contract.original import task_ids, texts_in
 from needlepath_contract._contract.schema import Json, Mismatch
 from needlepath_contract._contract.table import Fact, Verdict
 
 _TEXT_ID = re.compile(r"sha256:[0-9a-f]{16}")
+
+
+def _autochunk(exchange: Exchange) -> bool | None:
+    """Whether the engine may split long records, or None if the request did not say."""
+    flag: bool | None = exchange.request["budget"].get("autochunk")
+    return flag
 
 
 def _selected_ids(exchange: Exchange) -> list[str]:
@@ -20,13 +25,9 @@ def _selected_ids(exchange: Exchange) -> list[str]:
 def _records_by_unique_id(exchange: Exchange) -> dict[str, Json]:
     """The records, if an id names exactly one whole record. Otherwise nothing."""
     by_id = exchange.records_by_id or {}
-    if len(by_id) != len(exchange.request["records"]) or autochunk_flag(exchange):
+    if len(by_id) != len(exchange.request["records"]) or _autochunk(exchange):
         return {}
     return by_id
-
-
-def _required_ids(exchange: Exchange) -> list[str]:
-    return exchange.request.get("task", {}).get("required_record_ids") or []
 
 
 def _could_be_merged_or_dropped(exchange: Exchange) -> bool:
@@ -62,7 +63,7 @@ def selected_is_within_available(exchange: Exchange) -> Verdict:
     request=["records", "budget"],
 )
 def available_is_within_sent(exchange: Exchange) -> Verdict:
-    if autochunk_flag(exchange):
+    if _autochunk(exchange):
         return None
     sent = len(exchange.request["records"])
     available: int = exchange.reply["records_available"]
@@ -122,12 +123,13 @@ def detail_can_be_turned_off(exchange: Exchange) -> Verdict:
 @must(
     "records/known-ids",
     "A selection names only records that were sent.",
-    reply=["selected"],
     request=["records"],
 )
 def selected_ids_were_sent(exchange: Exchange) -> Verdict:
+    # This and `records/required-kept` read the ids even of a `selected` that is malformed, as the
+    # choice of context does, so that a reply which a client refuses never passes them.
     unknown = exchange.unknown_ids()
-    if unknown is None or not exchange.reply["selected"]:
+    if unknown is None or not exchange.selected_ids:
         return None
     if not unknown:
         return True
@@ -182,15 +184,13 @@ def _selected_twins(exchange: Exchange) -> list[tuple[str, str]]:
         if are_known and records[first] == records[second] | {"id": first}:
             twins.append((first, second))
     # A task that names records may put them first.
-    task = exchange.request.get("task", {})
-    return [] if task.get("required_record_ids") or task.get("parent_record_ids") else twins
+    return [] if task_ids(exchange.request, "required_record_ids", "parent_record_ids") else twins
 
 
 @should(
     "records/required-kept",
     "A selection includes every one of `required_record_ids`.",
     facts=[Fact.SELECTION],
-    reply=["selected"],
     request=["task"],
 )
 def required_records_are_kept(exchange: Exchange) -> Verdict:
@@ -214,7 +214,7 @@ def zero_importance_is_not_selected(exchange: Exchange) -> Verdict:
     if not muted or not exchange.reply["selected"] or not _records_by_unique_id(exchange):
         return None
     for index, name in enumerate(_selected_ids(exchange)):
-        if name in muted and name not in _required_ids(exchange):
+        if name in muted and name not in task_ids(exchange.request, "required_record_ids"):
             return Mismatch(f"$.selected[{index}]", "no record of zero importance", "one")
     return True
 
@@ -259,9 +259,55 @@ def pieces_of_text_are_named_by_hash(exchange: Exchange) -> Verdict:
 )
 def trace_accounts_for_every_record(exchange: Exchange) -> Verdict:
     rows = exchange.reply["selection_trace"].get("records")
-    if rows is None or autochunk_flag(exchange):
+    if rows is None or _autochunk(exchange):
         return None
     sent = len(exchange.request["records"])
     if len(rows) < sent and _could_be_merged_or_dropped(exchange):
         return None
     return len(rows) == sent or Mismatch("$.selection_trace.records", f"{sent} rows", len(rows))
+
+
+@must(
+    "records/expanded-only-with-autochunk",
+    "`records_expanded` is absent, not zero, unless the request set `autochunk`.",
+    facts=[Fact.OBJECT],
+    request=["budget"],
+)
+def expansion_needs_autochunk(exchange: Exchange) -> Verdict:
+    if _autochunk(exchange) is not None:
+        return None
+    if "records_expanded" in exchange.raw_reply:
+        return Mismatch("$.records_expanded", "no such key", "one")
+    return True
+
+
+@should(
+    "records/autochunk-honoured",
+    "A selection for a request that set `autochunk` has `records_expanded`.",
+    stage=Stage.AUDIT,
+    facts=[Fact.SELECTION],
+    request=["records", "budget"],
+)
+def autochunk_is_not_ignored(exchange: Exchange) -> Verdict:
+    if not _autochunk(exchange):
+        return None
+    if exchange.raw("records_expanded") is None:
+        return Mismatch("$.records_expanded", "a count, even if it is 0", "none")
+    return True
+
+
+@must(
+    "records/expanded-count",
+    "`records_expanded` is the number of candidates less the number of records sent.",
+    reply=["records_expanded", "records_available"],
+    request=["records", "budget"],
+)
+def expansion_is_counted(exchange: Exchange) -> Verdict:
+    if not _autochunk(exchange):
+        return None
+    sent = len(exchange.request["records"])
+    extra, available = exchange.reply["records_expanded"], exchange.reply["records_available"]
+    # `records_available` may count the candidates that were considered, or the records behind them.
+    if available == sent + extra or (extra >= 0 and available <= sent):
+        return True
+    return Mismatch("$.records_expanded", max(0, available - sent), extra)

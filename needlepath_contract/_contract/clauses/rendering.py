@@ -1,23 +1,55 @@
-"""The text that comes back. Its layout is up to the server, so these rules look only at words."""
+"""The text that comes back, as a whole and in excerpts.
 
+The layout is up to the server, and an excerpt may skip text and change spaces. So these rules look
+at words, and leave it to `matching` to say whether a text is from the input.
+"""
+
+import json
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from needlepath_contract._contract.choice import is_blank
-from needlepath_contract._contract.clauses.base import must
-from needlepath_contract._contract.clauses.excerpts import excerpts_of, mostly_in
+from needlepath_contract._contract.clauses.base import must, should
 from needlepath_contract._contract.exchange import Exchange, Stage
-from needlepath_contract._contract.original import default_original, has_context, texts_in
-from needlepath_contract._contract.phrases import Source, phrases, terms, unescape, without_markers
-from needlepath_contract._contract.schema import Mismatch
+from needlepath_contract._contract.matching import find_foreign, words
+from needlepath_contract._contract.original import has_context, records_in, text_of, texts_in
+from needlepath_contract._contract.schema import Json, Mismatch
 from needlepath_contract._contract.table import Fact, Verdict
 
-_WORD = re.compile(r"\w+")
-# The foreign-text test passes over a text of under fifteen words, which no longer text can be.
-_LONGEST_SHORT_TEXT = 300
-# Fewer words than this could all be labels.
-_FEWEST_MADE_UP_WORDS = 6
+_JSON_KEY = re.compile(r'"([A-Za-z_]\w*)"\s*:')
+_PLACE_OF_A_SKIP = re.compile(r"\n|\.\.\.|\u2026|[.!?]\s")
 # A shorter record could be in a rendering by chance, or as a label.
-_SHORTEST_TELLING_RECORD = 24
+_SHORTEST_DISTINCTIVE_RECORD = 24
+
+
+def _excerpts(entries: Iterable[tuple[int, Json]]) -> dict[str, str]:
+    """The excerpts of these numbered entries of `selected`, by path, but for the blank ones."""
+    texts = {f"$.selected[{index}].excerpt": entry.get("excerpt") for index, entry in entries}
+    return {path: text for path, text in texts.items() if text and not is_blank(text)}
+
+
+def _excerpts_by_source(exchange: Exchange) -> Iterator[tuple[list[Any], str, dict[str, str]]]:
+    """Each record with its text and its excerpts. If ids do not tell, all the records at once."""
+    records, by_id = records_in(exchange.raw_request or {}), exchange.records_by_id or {}
+    has_unique_ids = len(by_id) == len(records)
+    groups = defaultdict(list)
+    for index, entry in enumerate(exchange.reply["selected"]):
+        groups[entry.get("record_id") if has_unique_ids else None].append((index, entry))
+    for name, entries in groups.items():
+        sources = [by_id.get(name)] if has_unique_ids else records
+        text, excerpts = "\n".join(filter(None, map(text_of, sources))), _excerpts(entries)
+        if text and excerpts:
+            yield sources, text, excerpts
+
+
+def _first_foreign(texts: dict[str, str], records: list[Any]) -> str | None:
+    """The path of the first of these texts that, however short, is not from the records."""
+    verdicts = find_foreign(list(texts.values()), records, any_length=True) if texts else []
+    return next(
+        (path for path, is_foreign in zip(texts, verdicts, strict=True) if is_foreign), None
+    )
 
 
 @must(
@@ -39,7 +71,7 @@ def selection_is_always_rendered(exchange: Exchange) -> Verdict:
     facts=[Fact.REQUEST],
     reply=["rendered_context"],
 )
-def rendering_is_not_foreign(exchange: Exchange) -> Verdict:
+def rendering_is_from_the_input(exchange: Exchange) -> Verdict:
     reply = exchange.reply
     if is_blank(reply["rendered_context"]) or not has_context(exchange.raw_request or {}):
         return None
@@ -48,70 +80,76 @@ def rendering_is_not_foreign(exchange: Exchange) -> Verdict:
     if reply.get("outcome") == "blocked" or (stood_aside and not owes_the_input):
         return None  # These may render a placeholder.
 
-    if exchange.has_foreign_text:
-        return _never_sent("$.rendered_context")
-    if exchange.stage is Stage.CLIENT or exchange.was_rewritten:
-        return True
-    if exchange.stage is Stage.SUITE:
-        return _draws_on_the_probe(exchange)
-    return _shares_a_word(exchange)
+    path = "$.rendered_context" if exchange.has_foreign_text else None
+    if not path and exchange.stage is Stage.SUITE and not exchange.was_rewritten:
+        # The suite's records are whole sentences, so no selection from them is too short to judge.
+        if all(map(is_blank, texts_in(exchange.request))):
+            return None
+        texts = {"$.rendered_context": reply["rendered_context"]}
+        texts |= _excerpts(enumerate(reply.get("selected") or []))
+        path = _first_foreign(texts, records_in(exchange.request))
+    return Mismatch(path, "text that was sent", "text that was never sent") if path else True
 
 
-def _never_sent(path: str) -> Mismatch:
-    return Mismatch(path, "text that was sent", "text that was never sent")
+@should(
+    "render/extractive",
+    "An excerpt uses the words of its own record.",
+    stage=Stage.AUDIT,
+    facts=[Fact.SELECTION, Fact.REQUEST],
+    reply=["selected"],
+)
+def excerpts_are_extractive(exchange: Exchange) -> Verdict:
+    verdict: Verdict = None
+    for records, source, excerpts in _excerpts_by_source(exchange):
+        altered = {path: text for path, text in excerpts.items() if text not in source}
+        if path := _first_foreign(altered, records):
+            return Mismatch(path, "words of its record", "other text")
+        verdict = True
+    return verdict
 
 
-def _draws_on_the_probe(exchange: Exchange) -> Verdict:
-    """The suite knows its own records, so it can judge a selection or excerpt of any length."""
-    sent = "\n".join(texts_in(exchange.request))
-    if is_blank(sent):
-        return None  # With nothing to draw on, a placeholder is as good as any text.
-    source = Source(sent)
-    # A table made from JSON may keep no two words together.
-    words_of_json = set(terms(sent)) if '":' in sent else set()
-    texts = {"$.rendered_context": exchange.reply["rendered_context"]}
-    for index, excerpt in enumerate(excerpts_of(exchange)):
-        if not is_blank(excerpt):
-            texts[f"$.selected[{index}].excerpt"] = excerpt
-
-    for path, text in texts.items():
-        plain = without_markers(unescape(text))
-        if not _has_a_phrase_from(source, plain) and not mostly_in(words_of_json, terms(plain)):
-            return _never_sent(path)
-    return True
+@must(
+    "render/plain-format",
+    "An excerpt of JSON is not re-encoded unless `render_format` is `hybrid`.",
+    stage=Stage.AUDIT,
+    facts=[Fact.SELECTION, Fact.REQUEST],
+    reply=["selected"],
+)
+def plain_excerpts_are_not_re_encoded(exchange: Exchange) -> Verdict:
+    if (exchange.raw_request or {}).get("render_format") not in (None, "plain"):
+        return None
+    verdict: Verdict = None
+    for _, source, excerpts in _excerpts_by_source(exchange):
+        if '":' in source and (path := _first_re_encoded(excerpts, source)):
+            return Mismatch(path, "the record's JSON as it was sent", "another encoding of it")
+        verdict = True
+    return verdict
 
 
-def _has_a_phrase_from(source: Source, text: str) -> bool:
-    """Whether `text` has four words in a row from `source`, or a shorter line or cell of it."""
-    words = terms(text)
-    runs = [" ".join(words[start : start + 4]) for start in range(len(words) - 3)]
-    cells = [phrase.text for phrase in phrases(text) if len(phrase.text) >= 3]
-    return any(run in source for run in runs + cells)
+def _first_re_encoded(excerpts: dict[str, str], source: str) -> str | None:
+    """The path of an excerpt that has two keys of the JSON in `source`, but not as JSON has them.
 
-
-def _shares_a_word(exchange: Exchange) -> Verdict:
-    """A recorded selection that is too short for the foreign-text test gets this cruder one."""
-    rendered = exchange.reply["rendered_context"]
-    if len(rendered) > _LONGEST_SHORT_TEXT:
-        return True
-    original = default_original(exchange.raw_request or {})
-    if original is None or is_blank(original) or rendered[-_SHORTEST_TELLING_RECORD:] in original:
-        return True
-
-    words = terms(unescape(rendered))
-    if len(words) < _FEWEST_MADE_UP_WORDS:
-        return True
-    source = Source(original)
-    telling = [word for word in words if len(word) > 3] or words
-    if any(word in source for word in telling) or _has_a_whole_record(exchange):
-        return True
-    return _never_sent("$.rendered_context")
-
-
-def _has_a_whole_record(exchange: Exchange) -> bool:
-    rendered = exchange.reply["rendered_context"]
-    texts = texts_in(exchange.raw_request or {})
-    return any(text.strip() in rendered for text in texts if not is_blank(text))
+    The names that `excerpt_format` can take are not published, so only the text is judged.
+    """
+    suspects = {
+        path: text
+        for path, text in excerpts.items()
+        if not _JSON_KEY.search(text) and text not in source
+    }
+    if not suspects:
+        return None
+    keys, unspaced_source = set(_JSON_KEY.findall(source)), "".join(source.split())
+    for path, excerpt in suspects.items():
+        bare_keys: set[str] = set()
+        for piece in _PLACE_OF_A_SKIP.split(excerpt):
+            # Prose inside a JSON string can use a key's name too, but is in the source as it is.
+            unspaced = "".join(piece.split())
+            spellings = (unspaced, json.dumps(unspaced)[1:-1])
+            if not any(spelling in unspaced_source for spelling in spellings):
+                bare_keys |= keys.intersection(re.findall(r"\w+", piece))
+        if len(bare_keys) >= 2:
+            return path
+    return None
 
 
 @must(
@@ -123,30 +161,22 @@ def _has_a_whole_record(exchange: Exchange) -> bool:
 )
 def rendering_holds_each_excerpt(exchange: Exchange) -> Verdict:
     rendered = exchange.reply["rendered_context"]
-    excerpts = excerpts_of(exchange)
-    if not any(excerpts):
+    excerpts = _excerpts(enumerate(exchange.reply["selected"]))
+    if not excerpts:
         return None
-    if _appear_in_order(excerpts, rendered):
+    altered = {path: text for path, text in excerpts.items() if text not in rendered}
+    if not altered:
         return True
     if exchange.was_rewritten:
         return None
 
-    # A layout may reorder, rewrap or escape. ASCII words survive all of that.
-    present = set(_WORD.findall(f"{rendered} {unescape(rendered)}"))
-    for index, excerpt in enumerate(excerpts):
-        words = [word for word in _WORD.findall(excerpt) if word.isascii()]
-        if not mostly_in(present, words):
-            return Mismatch("$.rendered_context", f"the excerpt of selected[{index}]", "other text")
-    return True
-
-
-def _appear_in_order(excerpts: list[str], rendered: str) -> bool:
-    position = 0
-    for excerpt in excerpts:
-        position = rendered.find(excerpt, position)
-        if position < 0:
-            return False
-        position += len(excerpt)
+    # A layout may rewrap or escape an excerpt, but has to keep three quarters of its words.
+    present = set(words(rendered))
+    for path, excerpt in altered.items():
+        kept = [word in present for word in words(excerpt)]
+        if sum(kept) * 4 < len(kept) * 3:
+            entry = path.removeprefix("$.").removesuffix(".excerpt")
+            return Mismatch("$.rendered_context", f"the excerpt of {entry}", "other text")
     return True
 
 
@@ -164,7 +194,7 @@ def rendering_holds_only_the_selection(exchange: Exchange) -> Verdict:
         return None
     # Looking for how each record starts is much quicker, and nearly always settles it.
     texts = [record["text"] for record in exchange.request["records"]]
-    begun = [text for text in texts if text[:_SHORTEST_TELLING_RECORD] in rendered]
+    begun = [text for text in texts if text[:_SHORTEST_DISTINCTIVE_RECORD] in rendered]
     if len(begun) <= selected:
         return True
     whole_records = _count_separate_records({text for text in begun if text in rendered}, exchange)
@@ -187,7 +217,11 @@ def _count_separate_records(found: set[str], exchange: Exchange) -> int:
 
     separate = 0
     for text in sorted(found, key=lambda text: (-len(text), text)):
-        if len(text.strip()) >= _SHORTEST_TELLING_RECORD and text in rest and sent.count(text) == 1:
+        if (
+            len(text.strip()) >= _SHORTEST_DISTINCTIVE_RECORD
+            and text in rest
+            and sent.count(text) == 1
+        ):
             rest = rest.replace(text, "\0")
             separate += 1
     return separate

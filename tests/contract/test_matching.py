@@ -1,17 +1,17 @@
 """Text that was never sent is refused, and no lawful layout is."""
 
+import html
 import json
 import random
 import string
 import uuid
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from needlepath_contract import check_response
-from needlepath_contract._contract import phrases
-from needlepath_contract._contract.foreign import is_foreign
+from needlepath_contract._contract.matching import find_foreign
 from tests.layouts import (
     CHINESE,
     ENGLISH,
@@ -27,7 +27,7 @@ from tests.layouts import (
 from tests.support import REQUEST, reply
 
 # Long enough that no layout here is refused for saving nothing.
-FILLER = {"id": "filler", "text": "Zzz qqq. " * 2000}
+FILLER = {"id": "filler", "text": "z" * 40_000}
 
 
 def reason(rendered, records, **changes):
@@ -72,18 +72,63 @@ def test_someone_elses_text_is_foreign_even_under_our_own_labels(text, script):
         assert reason(rendered, records, outcome="sanitized_fallback") == "withheld"
 
 
-def test_where_a_text_becomes_long_enough_to_judge():
+def test_a_short_text_and_a_text_of_markers_are_applied():
     records = records_of(ENGLISH)
-    assert reason(gibberish(1, 14), records) == "selected"
-    assert reason(gibberish(1, 15), records) == "foreign_text"
+    assert reason("Nothing here bears on the question.", records) == "selected"
     assert reason(MARKER * 9, records, outcome="blocked") == "screened"
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_a_real_sentence_does_not_carry_a_page_of_other_text(order):
-    records = records_of(ENGLISH)
-    assert reason("\n".join([ENGLISH[2], gibberish(2, 50)][::order]), records) == "selected"
-    assert reason("\n".join([ENGLISH[2], gibberish(2, 51)][::order]), records) == "foreign_text"
+def uuids(rng, number):
+    return [str(uuid.UUID(int=rng.getrandbits(128))) for _ in range(number)]
+
+
+PAGES = {
+    "words": lambda rng: [gibberish(rng.random(), 8) for _ in range(60)],
+    "small numbers": lambda rng: [str(rng.randrange(5000, 9999)) for _ in range(300)],
+    "decimals": lambda rng: [f"{rng.uniform(500, 900):.4f}" for _ in range(300)],
+    "uuids": lambda rng: uuids(rng, 100),
+    "hashes": lambda rng: [rng.randbytes(16).hex() for _ in range(300)],
+}
+
+
+@pytest.mark.parametrize("gap", [" ", "\n", ", "])
+@pytest.mark.parametrize("page", PAGES)
+def test_a_page_that_shares_nothing_is_foreign_wherever_a_real_sentence_stands(page, gap):
+    items, records = PAGES[page](random.Random(1)), records_of(ENGLISH)
+    assert reason(gap.join(items), records) == "foreign_text"
+    assert reason(gap.join(items[:20]), records) == "foreign_text"
+    assert reason(gap.join(items), [{"text": json.dumps(items)}]) == "selected"
+    for place in (0, len(items) // 2, len(items)):
+        mixed = [*items[:place], ENGLISH[2], *items[place:]]
+        assert reason(gap.join(mixed), records) == "foreign_text"
+
+
+@st.composite
+def mixed_replies(draw):
+    """Records, spans of them, and lines of other text, in amounts that give either verdict."""
+    rng = random.Random(draw(st.integers(0, 10**6)))
+    whole = [*TEXTS[rng.choice(sorted(TEXTS))], json.dumps(CHINESE), html.escape(ENGLISH[1] * 3)]
+    texts = [rng.choice(["\n", " "]).join(rng.choices(whole, k=4)) for _ in range(3)]
+    excerpts = []
+    for number in rng.choices(range(3), k=rng.randint(1, 4)):
+        start = rng.randrange(len(texts[number]))
+        span = texts[number][start : start + rng.choice([8, 60, 400])]
+        span = rng.choice([span, " ".join(span.split())])
+        excerpts.append({"record_id": f"doc-{number}", "excerpt": span})
+    other = PAGES[rng.choice(sorted(PAGES))](rng)[: rng.choice([2, 12, 25, 50, 300])]
+    return records_of(texts), excerpts, other, rng
+
+
+@settings(max_examples=120)
+@given(mixed_replies())
+def test_neither_the_order_of_a_reply_nor_its_list_of_excerpts_changes_the_verdict(mixed):
+    records, excerpts, other, rng = mixed
+    blocks = ["#", *(entry["excerpt"] for entry in excerpts), *other]
+    [is_foreign] = find_foreign(["\n".join(blocks)], [*records, FILLER], REQUEST["task"])
+    for listed in (excerpts, excerpts * 9, ...):
+        verdict = reason("\n".join(blocks), records, selected=listed)
+        assert verdict == ("foreign_text" if is_foreign else "selected")
+        rng.shuffle(blocks)
 
 
 def test_a_tiny_excerpt_under_a_long_preamble():
@@ -113,77 +158,32 @@ def test_without_a_request_the_original_is_what_was_sent():
     assert check_response(reply(rendered_context=ENGLISH[0]), original="a summary").applied
 
 
-def test_the_number_of_lookups_does_not_grow_with_the_reply(monkeypatch):
-    lookups, real = [], phrases.Source.__contains__
-    monkeypatch.setattr(
-        phrases.Source, "__contains__", lambda *args: lookups.append(1) or real(*args)
-    )
-    assert is_foreign(gibberish(3, 100_000).replace("a", ",\n"), {"text": gibberish(4, 100_000)})
-    assert 0 < len(lookups) <= 128
-
-
 @given(st.data(), st.sampled_from(sorted(TEXTS)), st.sampled_from([" ", "\n", " ... ", "\n---\n"]))
 def test_any_spans_of_the_records_are_never_foreign(data, script, gap):
     spans = []
     for text in data.draw(st.lists(st.sampled_from(TEXTS[script]), min_size=1, max_size=6)):
         start = data.draw(st.integers(0, max(0, len(text) - 45)))
         spans.append(" ".join(text[start : start + data.draw(st.integers(45, 200))].split()))
-    assert not is_foreign(gap.join(spans), {"records": records_of(TEXTS[script])})
+    assert reason("#" + gap.join(spans), records_of(TEXTS[script])) == "selected"
 
 
 @given(st.text(), st.lists(st.text() | st.none() | st.dictionaries(st.text(), st.text())))
-def test_any_text_can_be_judged(rendered, records):
-    text = rendered + "\\ud800 \\u12 &#xFFFFFFFFF; &#" + "9" * 5000 + "; \ud800"
-    assert phrases.unescape(text).count("9") >= 5000
-    assert isinstance(is_foreign(text[:1900] + gibberish(5, 9), {"records": records}), bool)
-    assert not is_foreign(rendered, {"records": [*records, rendered]})
+@settings(max_examples=40)
+def test_any_text_can_be_judged(text, records):
+    text += "\\ud800 \\u12 &#xFFFFFFFFF; &#" + "9" * 5000 + "; \ud800 " + gibberish(5, 20)
+    assert reason(text, records) in ("selected", "foreign_text")
+    assert reason(text, [*records, text]) == "selected"
 
 
 WORDS = gibberish(6, 40).split()
-LEDGER = [{"id": "a", "text": " ".join(WORDS)}]
-
-
-def beside(unknown_words, own):
-    """The caller's phrases and unknown ones on one line, with the unknown ones in the middle."""
-    return f"{own[0]}; {gibberish(7, unknown_words)}; " + "; ".join(own[1:])
-
-
-@pytest.mark.parametrize(
-    ("rendered", "expected"),
-    [
-        # One phrase of the caller's vouches for a preamble only if it is long enough to tell.
-        (beside(30, [" ".join(WORDS[:4])[:25]]), "selected"),
-        (beside(30, [" ".join(WORDS[:4])[:24]]), "foreign_text"),
-        # Single words do if they are a third of the text.
-        (beside(20, WORDS[::4]), "selected"),
-        (beside(21, WORDS[::4]), "foreign_text"),
-        # Numbers say nothing, and nine unknown words could be labels.
-        (beside(9, list("123456")), "selected"),
-        (beside(10, list("123456")), "foreign_text"),
-        # A line needs three words, and a header two keys.
-        (f"{gibberish(7, 30)}\n{WORDS[0]} {WORDS[1]} {WORDS[2]}", "selected"),
-        (f"{gibberish(7, 30)}\n{WORDS[0]} {WORDS[1]}", "foreign_text"),
-    ],
-    ids=range(8),
-)
-def test_how_much_of_the_callers_text_is_enough(rendered, expected):
-    assert reason(rendered, LEDGER) == expected
-
-
-def test_a_long_preamble_is_lawful_while_the_callers_text_outweighs_it():
-    words = gibberish(8, 400).split()
-    lines = [words[start : start + 5] for start in range(0, 400, 10)]
-    own = [" ".join(line).upper() for line in lines]
-    records = [{"text": " ".join(words)}]
-    assert reason("\n".join([gibberish(9, 60), *own[:12]]), records) == "selected"
-    assert reason("\n".join([gibberish(9, 60), *own[:11]]), records) == "foreign_text"
 
 
 def test_long_labels_of_the_callers_own_are_not_foreign():
     title, tag, prompt = gibberish(10, 20), gibberish(11, 20), gibberish(12, 20)
     record = {"text": gibberish(13, 200), "title": title, "attributes": {"topics": [tag]}}
-    request = {"records": [record], "task": {"prompt": prompt}}
-    assert not any(is_foreign(f"{label}\n1234", request) for label in (title, tag, prompt))
+    request = REQUEST | {"records": [record], "task": {"prompt": prompt}}
+    for label in (title, tag, prompt):
+        assert check_response(reply(rendered_context=f"{label}\n1234"), request).applied
 
 
 @pytest.mark.parametrize("escaped", [True, False])
@@ -195,32 +195,12 @@ def test_cjk_is_found_in_json_and_across_wide_spaces(escaped):
     rows = [dict(zip(CHINESE[2], gibberish(n, 9).split(), strict=False)) for n in range(3)]
     records = [{"text": json.dumps(rows, ensure_ascii=escaped)}]
     assert reason(TABLES["single spaces"](rows), records) == "selected"
-    assert reason(f"{CHINESE[2][0]}\n{gibberish(20, 30)}", records) == "foreign_text"
-
-
-def test_a_record_or_a_line_without_words_vouches_for_nothing():
-    records = [{"text": "--- 1 2 3 ---"}, {"text": "..."}, {"text": "x " * 200}]
-    assert reason(f"{gibberish(14, 20)}\n1 2 3 ", records[1:]) == "foreign_text"
-    assert reason(f"{gibberish(14, 20)}\n1 2 3", [{"text": "0 1 2 3 4"}]) == "foreign_text"
-
-
-def test_a_usual_reply_is_settled_in_the_records_that_it_names(monkeypatch):
-    class Unread(dict):
-        def get(self, *arguments):
-            raise AssertionError("a record that was not selected was read")
-
-    records = records_of(ENGLISH)
-    request = {"records": [*records, Unread()]}
-    assert not is_foreign(LAYOUTS["upper case"](records), request, records)
-    monkeypatch.setattr(phrases, "skeleton", None)  # Nor is a plain layout taken apart.
-    for layout in ("bare", "labelled", "xml"):
-        assert not is_foreign(LAYOUTS[layout](records), request, records)
 
 
 @pytest.mark.parametrize("gap", [" ", "\n"])
 @pytest.mark.parametrize(
     "names",
-    [gibberish(15, 20).split(), [f"{word} Ltd" for word in WORDS], list(phrases.terms(CHINESE[2]))],
+    [gibberish(15, 20).split(), [f"{word} Ltd" for word in WORDS], list(CHINESE[2])],
     ids=["words", "companies", "chinese"],
 )
 def test_a_table_needs_neither_a_header_nor_borders(names, gap):
@@ -229,10 +209,10 @@ def test_a_table_needs_neither_a_header_nor_borders(names, gap):
     assert reason(rendered, [{"text": json.dumps(rows)}]) == "selected"
 
 
-def test_ids_that_the_server_makes_up_are_not_words():
-    rng = random.Random(16)
+def test_ids_that_the_server_makes_up_do_not_make_a_text_foreign():
     records = [{"text": f"{word} costs {n}"} for n, word in enumerate(WORDS)]
-    lines = [f"[{uuid.UUID(int=rng.getrandbits(128))}] {record['text']}" for record in records]
+    names = uuids(random.Random(16), len(WORDS))
+    lines = [f"[{names[n]}] (0.{n}7) {record['text']}" for n, record in enumerate(records)]
     assert reason("\n".join(lines), records) == "selected"
 
 
@@ -242,9 +222,23 @@ def test_a_tiny_line_under_many_labels(excerpt):
     assert reason(f"### {PREAMBLE}\n{excerpt}\n[1 record omitted]", records) == "selected"
 
 
-def test_a_table_of_someone_elses_numbers_is_foreign():
-    rng = random.Random(17)
-    rows = [[rng.randrange(10**15, 10**16), rng.randrange(10**6, 10**7)] for _ in range(20)]
-    rendered = "\n".join(f"{card},{code}" for card, code in rows)
-    assert reason(rendered, records_of(ENGLISH)) == "foreign_text"
-    assert reason(rendered, [{"text": json.dumps(rows)}]) == "selected"
+@pytest.mark.parametrize("excerpt", ["418", "due 418", "yes", "db_functions"])
+@pytest.mark.parametrize("layout", ["xml", "json", "labelled"])
+def test_a_word_or_two_under_long_labels(layout, excerpt):
+    records = records_of(["Total due 418 euros.\nyes\ndb_functions\nAudited in June."])
+    rendered = f"{PREAMBLE}\n" + LAYOUTS[layout]([records[0] | {"text": excerpt}])
+    assert reason(rendered, records) == "selected"
+
+
+def test_a_word_in_common_does_not_excuse_other_text():
+    records = [{"text": "Each patient has 1 bed in the ward, and a contact."}]
+    assert reason(f"[1] {SOMEONE_ELSES['json']} {PREAMBLE}", records) == "foreign_text"
+
+
+@pytest.mark.parametrize("text", [*SOMEONE_ELSES.values(), "Penguins waddle home.", ENGLISH[2]])
+def test_check_agrees_with_the_client(command, tmp_path, text):
+    request = REQUEST | {"records": [*records_of(ENGLISH), FILLER]}
+    body = reply(rendered_context=text, selected=...)
+    (log := tmp_path / "calls.jsonl").write_text(json.dumps({"request": request, "response": body}))
+    is_refused = check_response(body, request).reason == "foreign_text"
+    assert ("FAILED render/from-the-input" in command("check", log).out) == is_refused

@@ -1,0 +1,41 @@
+"""The required fields, and the other clauses that come from a reply's schema alone.
+
+Which fields are required, and their types, is read from the spec. Every clause table starts with
+these five.
+"""
+
+from typing import Any
+
+from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.parsing import describe
+from needlepath_contract._contract.schema import Mismatch
+from needlepath_contract._contract.table import Check, ClauseTable, Fact, Verdict
+from needlepath_contract._contract.validation import Flaw
+
+
+def add_schema_clauses(table: ClauseTable[Any]) -> None:
+    text = "The body is a JSON object."
+    table.add("body/json-object", "MUST", text, is_an_object, facts=[Fact.ANSWER], fatal=True)
+
+    facts = [Fact.OBJECT]
+    text, check = "Every required field is there and is not null.", _has_no(Flaw.REQUIRED_ABSENT)
+    table.add("fields/required", "MUST", text, check, facts=facts, fatal=True)
+    text, check = "Every required field has its JSON type.", _has_no(Flaw.REQUIRED_MISTYPED)
+    table.add("fields/required-types", "MUST", text, check, facts=facts, fatal=True)
+    text = (
+        "A documented optional field has its JSON type when it is there. With the vendor's own"
+        " spec, so has each field that it states, at any depth."
+    )
+    table.add("fields/optional-types", "MUST", text, _has_no(Flaw.DOCUMENTED), facts=facts)
+    text = "Other nested and undocumented fields agree with the spec."
+    table.add("fields/details", "SHOULD", text, _has_no(Flaw.DETAIL), facts=facts)
+
+
+def is_an_object(exchange: Exchange) -> Verdict:
+    if isinstance(exchange.raw_reply, dict):
+        return True
+    return Mismatch("$", "a JSON object", describe(exchange.raw_reply))
+
+
+def _has_no(flaw: Flaw) -> Check[Exchange]:
+    return lambda exchange: exchange.mismatches.get(flaw) or True
