@@ -16,9 +16,10 @@ from typing import Any, Generic, TypeVar
 
 import httpx
 
-from needlepath_contract._http.deadline import now, start_thread
+from needlepath_contract._http.deadline import now
 from needlepath_contract._http.errors import is_network_fault, to_our_error
 from needlepath_contract._http.target import Target
+from needlepath_contract._threads import start_thread
 from needlepath_contract.errors import NeedlepathError
 
 MAX_CONNECTIONS = 128

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 
 import httpx
 
-from needlepath_contract._http.deadline import now, start_thread
+from needlepath_contract._http.deadline import now
 from needlepath_contract._http.reply import Reply
 from needlepath_contract._http.sync import SyncSender
 from needlepath_contract._http.target import Target
+from needlepath_contract._threads import start_thread
 from needlepath_contract.errors import (
     ConfigurationError,
     ProxyError,

@@ -10,7 +10,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import TypeVar
 
 import httpx
@@ -35,22 +34,6 @@ def time_left(deadline: float) -> float:
     if seconds <= 0:
         raise httpx.TimeoutException("the deadline has passed")
     return seconds
-
-
-def start_thread(work: Callable[[], T]) -> Future[T]:
-    """Run `work` on a new thread, with the caller's context variables."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    context = contextvars.copy_context()
-    _start_daemon(lambda: context.run(run))
-    return future
 
 
 def _start_daemon(work: Callable[[], None]) -> None:
