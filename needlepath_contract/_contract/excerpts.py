@@ -4,7 +4,6 @@ The reply's `selected` list is only a claim about the context, so it is checked 
 two disagree, the context stays in one piece, and the excerpts never say more or less than it does.
 """
 
-import json
 import re
 from collections import defaultdict
 from functools import cache
@@ -12,6 +11,7 @@ from typing import Any
 
 import attrs
 
+from needlepath_contract._contract import matching
 from needlepath_contract._contract.original import SEPARATOR, block_of, id_of, text_of
 from needlepath_contract._contract.schema import Json
 from needlepath_contract._contract.tokens import count_words_and_marks, most_characters, start_of
@@ -19,9 +19,6 @@ from needlepath_contract._contract.tokens import count_words_and_marks, most_cha
 # The characters that a layout may add to a context, and to each entry beside its record's labels.
 _ROOM_FOR_PREAMBLE = 300
 _ROOM_FOR_HEADING = 120
-# What a layout may change: spaces, punctuation, and the escapes of JSON and XML.
-_BETWEEN_WORDS = re.compile(r"(?:\\[nrt]|&#?\w{1,8};|\W)+")
-_UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 # Where an excerpt may have skipped some of its record.
 _GAP = re.compile(r"\[QUARANTINED[^\]]{0,200}\]|\n|[.!?]\s|\u2026")
 
@@ -48,10 +45,10 @@ def whole_records(records: list[Any], context: str) -> list[Excerpt]:
     return [Excerpt(index, id_of(each), text_of(each) or "") for index, each in enumerate(records)]
 
 
-def selected_parts(
-    records: list[Json], sent: list[Json], context: str, reply: Json
-) -> list[Excerpt]:
+def selected_parts(records: list[Any], sent: list[Any], context: str, reply: Json) -> list[Excerpt]:
     """The excerpts of a context that the service rendered. `sent` is `records`, with our ids."""
+    # A request that `check_response` was handed may have anything in place of a record.
+    records = [record if isinstance(record, dict) else {"text": record} for record in records]
     texts: dict[int | None, str] = {}
     entries = reply.get("selected") or []
     if not reply.get("fallback_used") and len(entries) >= reply.get("records_selected", 0):
@@ -123,8 +120,8 @@ def _texts_by_record(
 
 
 def _words(text: str) -> str:
-    text = _UNICODE_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
-    return _BETWEEN_WORDS.sub(" ", text).strip()
+    """`text` without what a layout may change: spaces, punctuation and escapes."""
+    return " ".join(matching.words(text))
 
 
 def cut_to_ceiling(

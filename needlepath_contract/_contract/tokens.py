@@ -54,7 +54,7 @@ def start_of(text: str, tokens: int) -> str:
 def estimate_request_tokens(request: Json) -> int:
     """What `usage.input_tokens` should be for a valid select request."""
     task = request.get("task", {})
-    texts = [task.get("prompt"), *task.get("recent_prompts", []), request.get("text")]
-    for record in request.get("records", []):
+    texts = [task.get("prompt"), *(task.get("recent_prompts") or []), request.get("text")]
+    for record in request.get("records") or []:
         texts += [record.get("text"), record.get("title")]
     return sum(estimate_tokens(text) for text in texts if text)

@@ -48,7 +48,7 @@ class _Call:
         is_unscreened = request.get("security_mode") in ("off", "audit")
         self._candidates = make_candidates(
             self._records,
-            set(self._task.get("required_record_ids", [])),
+            set(self._task.get("required_record_ids") or []),
             screen=self._label in SCREENING_LABELS and not is_unscreened,
             autochunk=bool(self._budget.get("autochunk")),
         )
@@ -112,7 +112,7 @@ class _Call:
         return metrics
 
     def _usage(self, outcome: str) -> Json:
-        prompts = [self._task["prompt"], *self._task.get("recent_prompts", [])]
+        prompts = [self._task["prompt"], *(self._task.get("recent_prompts") or [])]
         titles = [record.get("title") or "" for record in self._records]
         usage: Json = {"input_tokens": self._before + sum(map(tokens, prompts + titles))}
         if outcome in _FALLBACKS:

@@ -81,7 +81,7 @@ def _changes_for(outcome: str, reply: Json, request: Json) -> Json:
 def _forced_selection(request: Json) -> tuple[str, list[Json]]:
     """The required records, or else the first with any text, for when the engine chose none."""
     records = request.get("records") or [{"text": request.get("text", "")}]
-    required_ids = request["task"].get("required_record_ids", [])
+    required_ids = request["task"].get("required_record_ids") or []
     required = [record for record in records if record.get("id") in required_ids]
     with_text = [record for record in records if record["text"].strip()]
     kept = required or with_text[:1] or records[:1]

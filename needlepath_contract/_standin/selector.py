@@ -56,7 +56,7 @@ class Candidate:
 
     @property
     def searchable(self) -> str:
-        keywords = self.record.get("keywords", [])[:_MOST_KEYWORDS]
+        keywords = (self.record.get("keywords") or [])[:_MOST_KEYWORDS]
         return " ".join([self.heading, self.text, *(word[:_LABEL_CHARACTERS] for word in keywords)])
 
 
@@ -123,7 +123,7 @@ def render(picks: list[Pick]) -> str:
 
 class Selector:
     def __init__(self, task: Json, budget: Json) -> None:
-        self._query = Query(" ".join([task["prompt"], *task.get("keywords", [])]))
+        self._query = Query(" ".join([task["prompt"], *(task.get("keywords") or [])]))
         self._budget = budget
         self._ceiling = int(budget["max_context_tokens"])
         self._adaptive: Json = budget.get("adaptive") or {}
@@ -152,7 +152,7 @@ class Selector:
     def _rungs(self) -> list[int]:
         if not self._is_ladder:
             return [self._ceiling]
-        asked = [self._adaptive["initial_tokens"], *self._adaptive.get("escalation_tokens", [])]
+        asked = [self._adaptive["initial_tokens"], *(self._adaptive.get("escalation_tokens") or [])]
         within_range = {max(1, min(int(rung), self._ceiling)) for rung in asked}
         return sorted(within_range)[:_MOST_RUNGS]
 
