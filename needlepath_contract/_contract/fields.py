@@ -10,7 +10,7 @@ from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.parsing import describe
 from needlepath_contract._contract.schema import Mismatch
 from needlepath_contract._contract.table import Check, ClauseTable, Fact, Verdict
-from needlepath_contract._contract.validation import Flaw
+from needlepath_contract._contract.validation import Flaw, find_stated_mismatches
 
 
 def add_schema_clauses(table: ClauseTable[Any]) -> None:
@@ -26,7 +26,7 @@ def add_schema_clauses(table: ClauseTable[Any]) -> None:
         "A documented optional field has its JSON type when it is there. With the vendor's own"
         " spec, so has each field that it states, at any depth."
     )
-    table.add("fields/optional-types", "MUST", text, _has_no(Flaw.DOCUMENTED), facts=facts)
+    table.add("fields/optional-types", "MUST", text, has_documented_types)
     text = "Other nested and undocumented fields agree with the spec."
     table.add("fields/details", "SHOULD", text, _has_no(Flaw.DETAIL), facts=facts)
 
@@ -35,6 +35,18 @@ def is_an_object(exchange: Exchange) -> Verdict:
     if isinstance(exchange.raw_reply, dict):
         return True
     return Mismatch("$", "a JSON object", describe(exchange.raw_reply))
+
+
+def has_documented_types(exchange: Exchange) -> Verdict:
+    if not isinstance(exchange.raw_reply, dict):
+        return None
+    if exchange.is_answer:
+        return exchange.mismatches.get(Flaw.DOCUMENTED) or True
+    # The clauses of the other routes only warn, but what the vendor states there is a MUST too.
+    is_other_route = any(tag.startswith("routes/") for tag in exchange.probe_tags)
+    if is_other_route and 200 <= exchange.status < 300:
+        return find_stated_mismatches(exchange.schema, exchange.raw_reply) or None
+    return None
 
 
 def _has_no(flaw: Flaw) -> Check[Exchange]:

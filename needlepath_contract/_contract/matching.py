@@ -68,6 +68,8 @@ def is_foreign_rendering(
     records, task = records_in(request), request.get("task")
     if _is_far_longer(text, records):
         return True
+    if len(records) == 1:
+        excerpts = ((excerpt, records[0]) for excerpt, _ in excerpts)
     if _is_mostly_copied(text, named or records, excerpts):
         return False
     if named and not any(find_foreign([text], named, task)):
@@ -103,7 +105,7 @@ def find_foreign(
     lines_by_text = [[_read_line(line) for line in text.splitlines()] for text in texts]
     wanted = {phrase for line in chain(*lines_by_text) for _, phrase in line.phrases}
     sent = _search(records, task, wanted)
-    return [_is_mostly_new(lines, sent, any_length) for lines in lines_by_text]
+    return [_is_foreign(lines, sent, any_length) for lines in lines_by_text]
 
 
 class _Line(NamedTuple):
@@ -130,7 +132,8 @@ class _Sent(NamedTuple):
 
     phrases: set[Phrase]
     """Those of the text's phrases that a record has."""
-    json_words: set[str]
+    value_words: set[str]
+    """The words of short JSON keys and values, and of tiny records."""
     label_words: set[str]
     one_word_lines: set[str]
 
@@ -147,9 +150,10 @@ def _search(records: Sequence[Any], task: Any, wanted: set[Phrase]) -> _Sent:
         lines = (line.strip(" \t.,") for line in text.casefold().splitlines())
         sent.one_word_lines.update(line for line in lines if (line,) in wanted)
         # A table made from JSON may keep no two words together, and have only spaces for borders.
-        if '":' in text or '",' in text:
+        # The same goes for a row of tiny records.
+        if '":' in text or '",' in text or len(text) <= _LONGEST_VALUE:
             values = {value for value in text.split('"') if len(value) <= _LONGEST_VALUE}
-            sent.json_words.update(_split(" ".join(values)))
+            sent.value_words.update(_split(" ".join(values)))
         if isinstance(record, dict):
             labels.append(record | {"text": None})
     sent.label_words.update(words(" ".join(_strings_in(labels))))
@@ -169,7 +173,8 @@ def _strings_in(value: Any) -> Iterator[str]:
             pending += item
 
 
-def _is_mostly_new(lines: list[_Line], sent: _Sent, any_length: bool) -> bool:
+def _is_foreign(lines: list[_Line], sent: _Sent, any_length: bool) -> bool:
+    """The rule itself, as the top of this file states it."""
     in_phrases: list[str] = []
     others: list[str] = []
     for line in lines:
@@ -185,8 +190,8 @@ def _is_mostly_new(lines: list[_Line], sent: _Sent, any_length: bool) -> bool:
 
     if count(in_phrases + others) < _FEWEST_WORDS and not any_length:
         return False
-    own = count(in_phrases) + count(sent.json_words.intersection(others))
-    new = [word for word in others if word not in sent.json_words and word not in sent.label_words]
+    own = count(in_phrases) + count(sent.value_words.intersection(others))
+    new = [word for word in others if word not in sent.value_words and word not in sent.label_words]
     if in_phrases:
         excess, allowance = count(set(new)), _MOST_NEW_WORDS_BESIDE_A_QUOTATION
     else:
@@ -276,12 +281,12 @@ def _is_mostly_copied(
 
 
 def _copied_excerpts(text: str, source: str, excerpts: Iterable[tuple[str, Any]]) -> Iterator[str]:
-    """The excerpts that are in their records and, one after another, in `text`."""
+    """The excerpts that are in `text`, one after another, and in the input, spacing aside."""
     respaced = cache(lambda whole: " ".join(whole.split()))
     position = 0
     for excerpt, record in islice(excerpts, _MOST_SEARCHES):
-        start, whole = text.find(excerpt, position), text_of(record) or source
-        if start >= 0 and (excerpt in whole or excerpt in respaced(whole)):
+        start, whole = text.find(excerpt, position), text_of(record)
+        if start >= 0 and (excerpt in (whole or source) or excerpt in respaced(whole or "")):
             position = start + len(excerpt)
             yield excerpt
 

@@ -62,6 +62,12 @@ def find_mismatches(schema: Schema, value: Json) -> list[Mismatch]:
     return [mismatch for found in validate(schema, value)[1].values() for mismatch in found]
 
 
+def find_stated_mismatches(schema: Schema, value: Json) -> list[Mismatch]:
+    """Only the mismatches in fields that the vendor's own spec states."""
+    findings = islice(_check_parts(schema, value, "$", is_stated=False), _MOST_EXAMINED)
+    return [mismatch for mismatch, is_stated in findings if is_stated][:MAX_MISMATCHES]
+
+
 def _level(parent: Schema, name: str) -> Any:
     """A field's `x-conformance`. It is "must" on each field that the vendor's own spec states."""
     return (parent.definition.get("properties", {}).get(name) or {}).get("x-conformance")

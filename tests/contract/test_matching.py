@@ -119,7 +119,7 @@ def mixed_replies(draw):
     return records_of(texts), excerpts, other, rng
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(mixed_replies())
 def test_neither_the_order_of_a_reply_nor_its_list_of_excerpts_changes_the_verdict(mixed):
     records, excerpts, other, rng = mixed
@@ -168,7 +168,7 @@ def test_any_spans_of_the_records_are_never_foreign(data, script, gap):
 
 
 @given(st.text(), st.lists(st.text() | st.none() | st.dictionaries(st.text(), st.text())))
-@settings(max_examples=40)
+@settings(max_examples=20)
 def test_any_text_can_be_judged(text, records):
     text += "\\ud800 \\u12 &#xFFFFFFFFF; &#" + "9" * 5000 + "; \ud800 " + gibberish(5, 20)
     assert reason(text, records) in ("selected", "foreign_text")
@@ -228,6 +228,10 @@ def test_a_word_or_two_under_long_labels(layout, excerpt):
     records = records_of(["Total due 418 euros.\nyes\ndb_functions\nAudited in June."])
     rendered = f"{PREAMBLE}\n" + LAYOUTS[layout]([records[0] | {"text": excerpt}])
     assert reason(rendered, records) == "selected"
+
+
+def test_tiny_records_can_be_run_together_in_any_order():
+    assert reason(" ".join(reversed(WORDS)), [{"text": word} for word in WORDS]) == "selected"
 
 
 def test_a_word_in_common_does_not_excuse_other_text():

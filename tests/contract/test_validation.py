@@ -7,7 +7,7 @@ import pytest
 from needlepath_contract import check_response
 from needlepath_contract._contract.choice import choose
 from needlepath_contract._contract.clauses import CLAUSES
-from needlepath_contract._contract.exchange import Exchange
+from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.schema import Schema
 from tests.support import PRIVATE, REQUEST, SELECTED, http, reply
 
@@ -123,6 +123,17 @@ def test_a_field_that_the_vendor_states_is_a_must_at_any_depth(row, clause):
     rows = {"anyOf": [{"type": ["array"], "items": ROW}, {"type": ["null"]}], **STATED}
     _, violations = judged({"rows": rows}, {"rows": [row]})
     assert [violation.clause for violation in violations] == [clause]
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "is_a_must"),
+    [(200, {"theirs": 5}, True), (200, {"theirs": "x", "ours": 5}, False), (404, {}, False)],
+)
+def test_so_is_one_in_the_reply_of_another_route(status, body, is_a_must):
+    probe = {"stage": Stage.SUITE, "is_answer": False, "probe_tags": frozenset(["routes/health"])}
+    exchange = Exchange.build(Schema(ROW, "reply", ""), body, status=status, **probe)
+    broken = {violation.clause for violation in CLAUSES.judge(exchange)}
+    assert broken - {"routes/health"} == ({"fields/optional-types"} if is_a_must else set())
 
 
 def test_a_flood_of_details_does_not_hide_a_field_that_the_vendor_states():
