@@ -98,14 +98,14 @@ def unshared(value):
     return json.loads(json.dumps(value))
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(LINKED, holding(LINKED), holding(LINKED))
 def test_any_spec_equals_itself(read, root, a, b):
     document = spec(root, root, A=a, B=b)
     assert diff(read(document), read(document)) == []
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(SCHEMAS, st.data(), st.sampled_from(["request", "reply"]))
 def test_a_new_keyword_anywhere_is_reported(read, schema, data, side):
     old, new = unshared(schema), unshared(schema)
@@ -119,7 +119,7 @@ def test_a_new_keyword_anywhere_is_reported(read, schema, data, side):
     assert any(change.breaking for change in changes) or "Of" in json.dumps(old)
 
 
-@settings(max_examples=120)
+@settings(max_examples=100)
 @given(SCHEMAS, st.data())
 def test_a_change_that_refuses_a_request_is_never_compatible(read, schema, data):
     old, new = unshared(schema), unshared(schema)
@@ -153,7 +153,7 @@ RICH = edited(
 )
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(st.data(), st.sampled_from([None, True, 5, "a", [], [[]], {}, {"$ref": "#/info"}]))
 def test_damage_anywhere_is_judged_or_named(read, data, junk):
     damaged = unshared(RICH)

@@ -12,6 +12,7 @@ from hatchling.builders.wheel import WheelBuilder
 from openapi_spec_validator import validate
 
 from needlepath_contract._spec.generate import changes_since
+from needlepath_contract._spec.generate.bindings import write_bindings
 from needlepath_contract._spec.load import Source
 from needlepath_contract._spec.normal import normalise
 from tests.manual import blocks
@@ -85,6 +86,18 @@ def test_the_loop_in_the_manual(command, folder):
 def test_an_error_leaves_the_bindings_alone(generate, root, changes, words):
     done = generate(edited(changes))
     assert done.status == 2 and words in done.err
+    assert contents(root / "generated") == contents(ROOT / "generated")
+
+
+def test_bindings_that_fail_their_type_check_are_not_swapped_in(generate, root, monkeypatch):
+    def write_wrongly(document, package):
+        untyped = write_bindings(document, package)
+        (package / "wrong.py").write_text("count: int = 'one'\n")
+        return untyped
+
+    monkeypatch.setattr("needlepath_contract._spec.generate.write_bindings", write_wrongly)
+    done = generate(edited({}))
+    assert done.status == 2 and "fail their type check" in done.err and "wrong.py" in done.err
     assert contents(root / "generated") == contents(ROOT / "generated")
 
 

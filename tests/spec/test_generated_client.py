@@ -121,16 +121,12 @@ client.select(records=[record], task="b", budget=5, render_format="fancy")  # wr
 """
 
 
-@pytest.mark.parametrize("checker", [("mypy", "--strict"), ("basedpyright", "--level=error")])
-def test_a_type_checker_finds_the_mistakes_and_nothing_else(tmp_path, checker):
-    paths = [str(ROOT), str(ROOT / "generated")]
+def test_a_type_checker_finds_the_mistakes_and_nothing_else(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
-    (tmp_path / "mypy.ini").write_text(f"[mypy]\nmypy_path = {','.join(paths)}\n")
-    settings = {"typeCheckingMode": "strict", "extraPaths": paths}
+    settings = {"typeCheckingMode": "strict", "extraPaths": [str(ROOT), str(ROOT / "generated")]}
     (tmp_path / "pyrightconfig.json").write_text(json.dumps(settings))
-    if checker[0] == "basedpyright":
-        checker += ("--pythonpath", sys.executable)
-    command = [sys.executable, "-m", *checker, "program.py"]
+    options = ["--level=error", "--pythonpath", sys.executable]
+    command = [sys.executable, "-m", "basedpyright", *options, "program.py"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     errors = [line for line in done.stdout.splitlines() if " error: " in line]

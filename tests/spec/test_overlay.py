@@ -83,8 +83,8 @@ assert not hasattr(response, "shard") and response["shard"] == 2
 # Without the vendor's document, each of these is only a SHOULD.
 for fields, status in [
     (dict(task_kind=5), 1),
-    (dict(selected=[dict(record_id="invoice", score="high")]), 1),
-    (dict(adapter_attempt_count="x"), 0),
+    (dict(usage=dict(input_tokens="many")), 1),
+    (dict(adapter_attempt_count="many"), 0),
 ]:
     with open(traffic := sys.argv[1], "w") as file:
         json.dump(dict(request=REQUEST, response=reply(**fields)), file)

@@ -33,6 +33,12 @@ for module in pkgutil.walk_packages(package.__path__, "{PACKAGE}."):
     __import__(module.name)
 from needlepath_contract import Client, needle
 """
+# Half of the time would go on reading what httpx uses inside.
+_MYPY_SETTINGS = """[mypy]
+strict = true
+[mypy-httpx._main,httpcore.*,anyio.*,trio.*,asyncio.*,idna.*,zstandard.*]
+follow_imports = skip
+"""
 # No setting of the user's may change the bytes of the result.
 _RUFF_OPTIONS = ("--isolated", "--no-cache", "--no-respect-gitignore", "--line-length=100", PACKAGE)
 # A source.json without a version is of version 1, which did not record these.
@@ -81,7 +87,8 @@ def generate(root: Path, check: bool = False) -> Result:
         if result.stale and not check:
             result.warnings += [problem for source in sources for problem in _validate(source)]
             _run("import", scratch, "-B", "-c", _IMPORT_EVERYTHING)
-            _run("type check", scratch, "-m", "mypy", "--strict", "--config-file=", PACKAGE)
+            (scratch / "mypy.ini").write_text(_MYPY_SETTINGS)
+            _run("type check", scratch, "-m", "mypy", "--config-file=mypy.ini", PACKAGE)
             _swap(scratch / PACKAGE, target, scratch / "previous")
     return result
 
