@@ -31,7 +31,7 @@ class Source:
         self._places: dict[int, str] = {}
         self.document = self._copy(self._parse(), "#", 0)
         version = self.document.get("openapi") if isinstance(self.document, dict) else None
-        if not str(version).startswith(("3.0", "3.1")):
+        if version != 3 and not str(version).startswith(("3.0", "3.1")):  # YAML reads 3.0 as 3.
             raise self.error("#/openapi", "this is not an OpenAPI 3.0 or 3.1 document")
 
     def place(self, holder: object, *keys: object) -> str:

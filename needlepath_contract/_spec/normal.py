@@ -92,9 +92,10 @@ class _Routes:
         if "requestBody" in given:
             result["requestBody"] = self.message(source.resolve(given, "requestBody"))
         replies = source.get(given, "responses", dict)
-        result["responses"] = {
-            status: self.message(source.resolve(replies, status)) for status in walk.rules(replies)
-        }
+        result["responses"] = {}
+        for status in walk.rules(replies):
+            reply = self.message(source.resolve(replies, status))
+            result["responses"][status.replace("xx", "XX")] = reply
         callbacks = source.map(given, "callbacks")
         for name in callbacks:
             for url, operations in self.paths(callbacks, name).items():

@@ -144,9 +144,9 @@ class Overlay:
             stated = [branch for branch in their_branches if branch.type == kind]
             if kind == "object" and known:
                 members += self._objects(known, stated, side, place)
-            elif len(known) == len(stated) == 1:
-                merged = self._keywords(known[0].schema, stated[0].schema, side, place)
-                members.append(Branch(kind, merged))
+            elif len(known) == 1:
+                merged = [self._keywords(known[0].schema, it.schema, side, place) for it in stated]
+                members += [Branch(kind, schema) for schema in merged]
             else:
                 members += stated
         union = _union(list(map(walk.as_member, members)))

@@ -214,6 +214,13 @@ def test_a_reply_with_a_branch_for_each_outcome_is_one_class(lay):
     }
 
 
+def test_our_outcomes_stay_known_beside_a_pattern_for_new_ones(lay):
+    outcome = {"anyOf": [{"enum": ["engaged", "later"]}, WORD | {"pattern": "^x-"}]}
+    overlay = lay(reply={"properties": {"outcome": outcome}})
+    listed, _ = overlay.schemas["ContextResponse"]["properties"]["outcome"]["anyOf"]
+    assert {"blocked", "later"} <= set(listed["x-extensible-enum"])
+
+
 def test_the_vendor_wins_where_it_speaks_and_only_there(lay):
     record = {"properties": {"kind": {"enum": ["tool_result"]}, "title": {"maxLength": 9}}}
     fields = {"engine_latency_ms": {"type": "integer"}, "outcome": WORD, "gate": WORD}

@@ -81,6 +81,11 @@ def test_a_number_keeps_its_bounds(low, span, step):
     jsonschema.validate(Sampler({}).fill(schema, {}), schema)
 
 
+def test_a_label_is_never_replaced_by_one_that_the_spec_lists():
+    schema = {"required": ["operating_point"], "properties": {"operating_point": {"enum": ["a"]}}}
+    assert Sampler({}).fill(schema, {"operating_point": "b"}) == {"operating_point": "b"}
+
+
 def test_only_what_does_not_fit_changes_and_only_in_the_copy():
     body = reply(tokens_saved="many", selected=[{"score": 1, "kind": None}], later=[{}])
     before = copy.deepcopy(body)

@@ -92,6 +92,8 @@ class Comparison:
                 reason = "made nullable"
             elif sorted([*after, "null"]) == before:
                 reason = "no longer nullable"
+            elif _names(was) == _names(now):
+                reason = "its branches changed"
             self.changes.add(path, reason, breaking=bool(lost))
         self.exclusiveness(was, now, path)
         for branch, match in pairs:

@@ -97,8 +97,8 @@ def _validate(source: Source) -> list[str]:
     """What openapi-spec-validator objects to first. It is a warning, as the file was usable."""
     from openapi_spec_validator import OpenAPIV30SpecValidator, OpenAPIV31SpecValidator
 
-    is_30 = str(source.document["openapi"]).startswith("3.0")
-    validator = (OpenAPIV30SpecValidator if is_30 else OpenAPIV31SpecValidator)(source.document)
+    is_31 = str(source.document["openapi"]).startswith("3.1")
+    validator = (OpenAPIV31SpecValidator if is_31 else OpenAPIV30SpecValidator)(source.document)
     try:
         error = next(validator.iter_errors(), None)
     except RecursionError:  # It follows references by recursion, and valid ones can run in a ring.
@@ -107,7 +107,8 @@ def _validate(source: Source) -> list[str]:
         return [f"{source.path.name} is used, but could not be validated: {str(failure)[:100]}"]
     if error is None:
         return []
-    detail = error.message if len(error.message) < 200 else "it does not fit OpenAPI's schema"
+    detail = error.message.splitlines()[0]
+    detail = detail if len(detail) < 200 else "it does not fit OpenAPI's schema"
     place = source.place(source.document, *error.absolute_path)
     return [f"{source.path.name} is used, but is not valid at {place}: {detail}"]
 
