@@ -112,7 +112,7 @@ selection = client.select(**CALL, locale="de")
 assert selection.applied and selection.response.region == "sample" and Outcome("rerouted").is_known
 with pytest.raises(ContractError, match="region"):
     check_response(reply(), REQUEST)
-nulls = dict.fromkeys(["format_metrics", "usage", "safety"])
+nulls = dict.fromkeys(["selected", "format_metrics", "usage", "safety"])
 assert check_response(reply(region="eu", **nulls), REQUEST).applied
 
 peer = Peer(http(200, dict(tokens=7, budget=dict(max_context_tokens=9, hold="1"))))
