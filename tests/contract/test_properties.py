@@ -80,7 +80,7 @@ def damaged(draw, original):
     return body
 
 
-@settings(max_examples=150)
+@settings(max_examples=200)
 @given(damaged(FULL), st.just(REQUEST) | damaged(REQUEST))
 def test_no_reply_raises_anything_but_a_contract_error(body, request):
     # A client would turn the crash of a clause into a warning. The suite's stage raises it.
