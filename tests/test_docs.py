@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from needlepath_contract import Reason
-from tests.histories import FACT, QUESTION
-from tests.integrations.scripts import FETCH, fetch
+from tests.histories import FACT, PAGE, QUESTION, filler
+from tests.integrations.scripts import FETCH
 from tests.manual import blocks
 from tests.support import ROOT
 
@@ -20,7 +20,8 @@ def everywhere(language):
 
 
 EXAMPLE, AGENT_EXAMPLE = blocks("README.md", "python")
-MANUAL = [code for code in everywhere("python") if code not in (EXAMPLE, AGENT_EXAMPLE)]
+# The examples that need a model run below, and in tests/integrations.
+MANUAL = [code for code in everywhere("python") if code != EXAMPLE and "(model, tools" not in code]
 
 
 @pytest.mark.parametrize("code", MANUAL, ids=lambda code: code[:40])
@@ -40,11 +41,15 @@ def test_the_readmes_example(needlepath_standin, capsys):
 def test_the_readmes_agent(needlepath_standin):
     from tests.integrations.langchain_model import ScriptedModel
 
+    def fetch(name: str):
+        """Read a file."""
+        return PAGE + filler(6000, seed=9)
+
     model = ScriptedModel(steps=[FETCH, "Done."])
     exec(AGENT_EXAMPLE, names := {"model": model, "tools": [fetch]})
     names["agent"].invoke({"messages": [("user", QUESTION)]})
     result = model.prompts[-1][-1].content
-    assert FACT in result and "[Trimmed" in result
+    assert FACT in result and "characters cut" in result
 
 
 COMMANDS = [

@@ -13,8 +13,8 @@ call = dict(text="x" * 99, task="x", budget=12)
 assert Client("k3y", sys.argv[1], "p").select(**call).applied
 assert asyncio.run(AsyncClient("k3y", sys.argv[1], "p").select(**call)).applied
 result = {"role": "tool", "tool_call_id": "1", "content": "x " * 999}
-trimmer = Trimmer(Client("k3y", sys.argv[1], "p"), budget=12)
-assert "Trimmed" in trimmer.trim([{"role": "user", "content": "x"}, result])[1]["content"]
+trimmer = Trimmer(Client("k3y", sys.argv[1], "p"), budget=100)
+assert "characters cut" in trimmer.trim([{"role": "user", "content": "x"}, result])[1]["content"]
 for name in ("needlepath_contract", "needlepath_generated"):
     assert (importlib.resources.files(name) / "py.typed").is_file()
 """
