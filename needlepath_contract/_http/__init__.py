@@ -5,5 +5,5 @@ through stock httpx clients, so whatever mocks or traces httpx sees the request.
 
 httpx times each socket operation by itself, so a reply that drips in would outlast its timeout.
 To hold one deadline, the async sender uses `asyncio.timeout`, and the sync sender makes the attempt
-on a helper thread that the caller can stop waiting for. Start reading at `sync.py`.
+on another thread, which the caller can stop waiting for. Start reading at `sync.py`.
 """

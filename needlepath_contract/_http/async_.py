@@ -1,27 +1,24 @@
 """Send one request, and await its reply until the deadline."""
 
 import asyncio
-import math
+import contextlib
 import os
-import ssl
-import weakref
 from collections.abc import AsyncGenerator
 from typing import Any
 
 import httpcore
 import httpx
 
-from needlepath_contract._http.base import MAX_CONNECTIONS, BaseSender, NoCookies, Pool, look_up
+from needlepath_contract._http.base import MAX_CONNECTIONS, BaseSender, NoCookies
 from needlepath_contract._http.deadline import now, time_left
 from needlepath_contract._http.errors import redacted_logs, timeout_error
 from needlepath_contract._http.reply import Reply, ReplyBuilder, response_in
-from needlepath_contract._http.target import Target
 
 _NO_TIMEOUT = httpx.Timeout(None)  # `asyncio.timeout` covers the whole attempt.
 
 
 class _Connection(httpx.AsyncClient):
-    """A stock client that keeps no cookies, and knows the stream that it has opened."""
+    """A stock client that keeps no cookies, and can be cancelled while it connects."""
 
     cookies: Any = NoCookies()
     network_stream: httpcore.AsyncNetworkStream | None = None
@@ -29,7 +26,6 @@ class _Connection(httpx.AsyncClient):
     async def on_event(self, event: str, info: dict[str, Any]) -> None:
         """httpcore's `trace` extension calls this at each step of a request."""
         if event == "connection.connect_tcp.started":
-            await asyncio.wrap_future(look_up(info["host"], info["port"]))
             self._cancellations_before = _cancellations()
         elif event == "connection.connect_tcp.complete":
             self.network_stream = info["return_value"]
@@ -49,29 +45,10 @@ def _cancellations() -> int:
     return task.cancelling() if task else 0
 
 
-class AsyncSender(BaseSender[httpx.AsyncClient]):
+class AsyncSender(BaseSender[httpx.AsyncClient, "_Pool"]):
     """Safe to share between event loops, and to use after a fork or after `aclose`."""
 
-    def __init__(
-        self,
-        target: Target,
-        *,
-        max_response_bytes: int,
-        ssl_context: ssl.SSLContext | None = None,
-        own: httpx.AsyncClient | httpx.AsyncBaseTransport | None = None,
-    ) -> None:
-        if isinstance(own, httpx.AsyncBaseTransport):
-            own = _Connection(transport=own)
-        super().__init__(target, max_response_bytes, ssl_context, own)
-        self._sessions: dict[tuple[int, asyncio.AbstractEventLoop], _Session] = {}
-        # When a client is dropped, this leaves each loop to close its own sockets. Otherwise the
-        # garbage collector could close them first, while the loop still refers to them.
-        weakref.finalize(self, self._sessions.clear)
-
-    @property
-    def works_on_any_loop(self) -> bool:
-        """A caller's own connections belong to the loop that opened them."""
-        return self._own is None
+    _connection_class = _Connection
 
     async def send(self, request: httpx.Request, deadline: float) -> Reply:
         """Make one attempt, which ends by `deadline`."""
@@ -81,50 +58,48 @@ class AsyncSender(BaseSender[httpx.AsyncClient]):
                 with redacted_logs():
                     return await self._exchange(request, deadline)
         except Exception as error:
-            has_expired = timer.expired()
-            failure = timeout_error(self._destination) if has_expired else self._translate(error)
-            if failure is None:
-                raise
+            failure = (
+                timeout_error(self._destination) if timer.expired() else self._translate(error)
+            )
         raise failure
 
     async def aclose(self) -> None:
         """Close our connections. Calls in flight finish first."""
-        session = self._sessions.get((os.getpid(), asyncio.get_running_loop()))
-        self._sessions.clear()  # The other loops close theirs: see `_Session`.
-        if session:
-            await session.closer.aclose()
+        pool = self._pools.get((os.getpid(), asyncio.get_running_loop()))
+        self._pools.clear()  # The other loops close theirs: see `_Pool`.
+        if pool:
+            await pool.closer.aclose()
 
-    async def _session(self) -> "_Session":
+    async def _pool_of_this_loop(self) -> "_Pool":
         key = (os.getpid(), asyncio.get_running_loop())
-        session = self._sessions.get(key)
-        if session is None:
+        pool = self._pools.get(key)
+        if pool is None:
             # Some programs make a loop for each call, and never close it. Do not keep those alive.
-            for process_id, loop in list(self._sessions):
-                if not loop.is_running():
-                    self._sessions.pop((process_id, loop), None)
-            session = self._sessions[key] = _Session()
-            await anext(session.closer)
-        return session
+            for other_key, other in self._pools.copy().items():
+                if not other.loop.is_running():
+                    self._pools.pop(other_key, None)
+            pool = self._pools[key] = _Pool()
+            await anext(pool.closer)
+        return pool
 
     async def _exchange(self, request: httpx.Request, deadline: float) -> Reply:
         seconds = time_left(deadline)
-        if self._own:
-            return await self._fetch(self._own, self._adopt(self._own, request, seconds))
+        if self.own:
+            return await self._fetch(self.own, self._adopt(self.own, request, seconds))
 
-        session = await self._session()
-        async with session.semaphore:
-            pool, started = session.pool, now()
-            connection = pool.take() or _Connection(**self._client_options)
+        pool = await self._pool_of_this_loop()
+        async with pool.semaphore:
+            connection = pool.idle.pop() if pool.idle else _Connection(**self._client_options)
             request.extensions = {"timeout": _NO_TIMEOUT.as_dict(), "trace": connection.on_event}
             try:
                 reply = await self._fetch(connection, request)
             except BaseException:
                 await connection.aclose()
-                await _close_idle(pool, idle_before=started)
+                await _close_all(pool.idle)
                 raise
-            pool.put(connection)
-            if pool.is_closed:
-                await _close_idle(pool)
+            pool.idle.append(connection)
+            if pool not in self._pools.values():  # It was closed during this call.
+                await _close_all(pool.idle)
             return reply
 
     async def _fetch(self, client: httpx.AsyncClient, request: httpx.Request) -> Reply:
@@ -134,17 +109,15 @@ class AsyncSender(BaseSender[httpx.AsyncClient]):
             response = response_in(error, request)
 
         builder = ReplyBuilder(response, self._max_response_bytes)
-        try:
+        async with contextlib.aclosing(response):
             with builder.reading():
                 if not response.is_closed:
                     async for chunk in response.aiter_raw():
                         builder.add(chunk)
-        finally:
-            await response.aclose()
         return builder.build()
 
 
-class _Session:
+class _Pool:
     """The connections of one event loop in one process. No other can use them, or close them.
 
     asyncio has no hook for the end of a loop, but it does close async generators: when the loop
@@ -152,19 +125,20 @@ class _Session:
     """
 
     def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
         self.semaphore = asyncio.Semaphore(MAX_CONNECTIONS)
-        self.pool: Pool[_Connection] = Pool()
-        self.closer = _close_at_the_end(self.pool)
+        self.idle: list[_Connection] = []
+        self.closer = _close_at_the_end(self.idle)
 
 
-async def _close_at_the_end(pool: Pool[_Connection]) -> AsyncGenerator[None, None]:
+async def _close_at_the_end(connections: list[_Connection]) -> AsyncGenerator[None, None]:
     try:
         yield
     finally:
-        pool.is_closed = True
-        await _close_idle(pool)
+        await _close_all(connections)
 
 
-async def _close_idle(pool: Pool[_Connection], idle_before: float = math.inf) -> None:
-    for connection in pool.drain(idle_before):
+async def _close_all(connections: list[_Connection]) -> None:
+    # Take them all first, since other calls go on adding theirs while we wait.
+    for connection in [connections.pop() for _ in range(len(connections))]:
         await connection.aclose()

@@ -38,10 +38,7 @@ def make_bindings(
     return AuthenticatedClient(
         base_url=target.name,
         token=target.key,
-        headers={
-            "Accept-Encoding": target.anonymous["Accept-Encoding"],
-            "User-Agent": target.anonymous["User-Agent"],
-        },
+        headers={name: target.anonymous[name] for name in ("Accept-Encoding", "User-Agent")},
         timeout=httpx.Timeout(timeout),
         httpx_args={"transport": _SenderTransport(sender, timeout), "trust_env": False},
     )
@@ -59,10 +56,16 @@ class _SenderTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
         request.read()
         with _errors_as_httpx():
             if isinstance(sender, SyncSender):
-                reply = sender.send(request, deadline)
-            else:
-                reply = _send_on_a_new_loop(sender, request, deadline)
-        return _to_response(reply)
+                return _to_response(sender.send(request, deadline))
+            if sender.own:  # Its connections belong to the loop that opened them.
+                raise ConfigurationError(
+                    "with your own async http_client or transport, await the route's asyncio()"
+                )
+            import asyncio
+
+            # This thread may be running a loop already, so the call gets a thread and a new loop.
+            call = start_thread(lambda: asyncio.run(sender.send(request, deadline)))
+            return _to_response(call.result(timeout=deadline - now()))
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         import asyncio
@@ -71,28 +74,14 @@ class _SenderTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
         await request.aread()
         with _errors_as_httpx():
             if isinstance(sender, SyncSender):
-                future = start_thread(lambda: sender.send(request, deadline))
-                reply = await asyncio.wrap_future(future)
-            else:
-                reply = await sender.send(request, deadline)
-        return _to_response(reply)
+                call = start_thread(lambda: sender.send(request, deadline))
+                return _to_response(await asyncio.wrap_future(call))
+            return _to_response(await sender.send(request, deadline))
 
     def _deadline(self, request: httpx.Request) -> float:
         """`with_timeout` sets four timeouts. The longest of them bounds the whole call."""
         timeouts = request.extensions["timeout"].values()
-        seconds = max(filter(None, timeouts), default=self._timeout)
-        return now() + seconds
-
-
-def _send_on_a_new_loop(sender: AsyncSender, request: httpx.Request, deadline: float) -> Reply:
-    import asyncio
-
-    if not sender.works_on_any_loop:
-        raise ConfigurationError(
-            "with your own async http_client or transport, await the route's asyncio()"
-        )
-    # This thread may be running a loop already, so the call gets a thread and a loop of its own.
-    return start_thread(lambda: asyncio.run(sender.send(request, deadline))).result()
+        return now() + max(filter(None, timeouts), default=self._timeout)
 
 
 @contextlib.contextmanager
@@ -100,8 +89,8 @@ def _errors_as_httpx() -> Iterator[None]:
     """The generated routes raise httpx's errors, and their docstrings say so."""
     try:
         yield
-    except RequestTimeoutError as error:
-        raise httpx.TimeoutException(str(error)) from None
+    except (RequestTimeoutError, TimeoutError) as error:
+        raise httpx.TimeoutException(str(error) or "the deadline has passed") from None
     except ProxyError as error:
         raise httpx.ProxyError(str(error)) from None
     except TransportError as error:

@@ -44,13 +44,19 @@ def to_our_error(error: BaseException, destination: str) -> NeedlepathError:
         return timeout_error(destination)
     if isinstance(error, TransportError | ResponseTooLargeError):
         return type(error)(f"{destination}: {error}")
-    if isinstance(error, httpx.ProxyError):
-        return _proxy_error(error, destination)
+    # httpcore's message starts with the status that the proxy gave to CONNECT.
+    if isinstance(error, httpx.ProxyError) and (digits := re.match(r"[0-9]{3}\b", str(error))):
+        status = int(digits[0])
+        kind = ProxyError if httpx.codes.is_client_error(status) else TransportError
+        answer = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
+        return kind(f"no reply from {destination}: the proxy answered {answer}")
     return TransportError(f"no reply from {destination}: {_reason(error)}")
 
 
 def _reason(fault: BaseException) -> str:
-    for cause in _causes(fault):
+    """The first cause of a fault that a user can act on, or else the name of its class."""
+    cause: BaseException | None = fault
+    while cause is not None:
         if isinstance(cause, ssl.SSLCertVerificationError) and hasattr(cause, "verify_message"):
             return f"its certificate is not trusted ({cause.verify_message}): see SSL_CERT_FILE"
         if isinstance(cause, ssl.SSLError):
@@ -59,31 +65,12 @@ def _reason(fault: BaseException) -> str:
             return "its host name was not found"
         if isinstance(cause, OSError) and isinstance(cause.errno, int):
             return os.strerror(cause.errno)
+        # httpcore clears `__cause__`, but keeps the cause in `args`.
+        inner = cause.exceptions if isinstance(cause, ExceptionGroup) else cause.args
+        cause = inner[0] if inner and isinstance(inner[0], BaseException) else cause.__cause__
     if isinstance(fault, httpx.RemoteProtocolError):
         return "the connection closed early, or the reply is not valid HTTP"
     return type(fault).__name__
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """An error, its cause, and so on. httpcore clears `__cause__`, but keeps it in `args`."""
-    while error is not None:
-        yield error
-        inner = error.exceptions if isinstance(error, ExceptionGroup) else error.args
-        error = inner[0] if inner and isinstance(inner[0], BaseException) else error.__cause__
-
-
-def _proxy_error(fault: httpx.ProxyError, destination: str) -> TransportError:
-    """httpcore's message starts with the status that the proxy gave to CONNECT."""
-    digits = re.match(r"[0-9]{3}\b", str(fault))
-    if digits is None:
-        return TransportError(f"no reply from {destination}: the proxy made no connection")
-
-    status = int(digits[0])
-    answer = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
-    message = f"no reply from {destination}: the proxy answered {answer}"
-    if status == httpx.codes.PROXY_AUTHENTICATION_REQUIRED:
-        message += "; check the user name and password in the proxy's URL"
-    return ProxyError(message) if httpx.codes.is_client_error(status) else TransportError(message)
 
 
 _in_our_call: ContextVar[bool] = ContextVar("needlepath_in_our_call", default=False)

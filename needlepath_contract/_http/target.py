@@ -88,7 +88,10 @@ class Target:
         if self.url.scheme == "http":
             # A proxy would see the key. An empty context saves httpx from loading certificates.
             return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), None
-        ssl_context = ssl_context or _default_ssl_context()
+        try:
+            ssl_context = ssl_context or httpx.create_ssl_context()
+        except OSError as error:
+            raise ConfigurationError(f"SSL_CERT_FILE cannot be loaded: {error.strerror}") from None
         return ssl_context, _proxy_for(self.url, ssl_context)
 
 
@@ -105,13 +108,6 @@ class _Pieces(httpx.ByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         for piece in self:
             yield piece
-
-
-def _default_ssl_context() -> ssl.SSLContext:
-    try:
-        return httpx.create_ssl_context()
-    except OSError as error:
-        raise ConfigurationError(f"SSL_CERT_FILE cannot be loaded: {error.strerror}") from None
 
 
 def _proxy_for(url: httpx.URL, ssl_context: ssl.SSLContext) -> httpx.Proxy | None:

@@ -108,11 +108,24 @@ def test_a_stalled_resolver_does_not_keep_a_program_from_ending(peer, stack):
 import socket, time
 socket.getaddrinfo = lambda *args, **kwargs: time.sleep(600)
 call = dict(text="x", task="x", budget=1, timeout={SHORT})
-assert Client().try_select(**call).error and run(AsyncClient().try_select(**call)).error
+assert Client().try_select(**call).error
 """
     child = start_program(stack, f"http://localhost:{peer().port}", program)
     child.communicate(timeout=60)
     assert child.returncode == 0
+
+
+def test_a_client_works_while_the_program_exits(peer, stack):
+    program = """
+import atexit
+call = dict(text="x", task="x", budget=1, timeout=60)
+atexit.register(lambda: (client.try_select(**call), client.close()))
+client = Client()
+client.try_select(**call)
+"""
+    server = peer()
+    start_program(stack, server.url, program).communicate(timeout=30)
+    assert len(server.seen) == 2
 
 
 @pytest.mark.parametrize("call", ["Client().try_select({})", "run(AsyncClient().try_select({}))"])

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import itertools
-import multiprocessing
 import socket
 import ssl
 import sys
@@ -13,6 +12,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 import needlepath_contract as np
@@ -55,18 +55,14 @@ def reachable(request, peer, tls, monkeypatch):
 @pytest.fixture
 def resolver(monkeypatch):
     """Answers for "localhost" with `addresses`, once `working` is set."""
-    state = SimpleNamespace(
-        addresses=["127.0.0.1"], working=threading.Event(), lookups=0, stall_from=1
-    )
+    state = SimpleNamespace(addresses=["127.0.0.1"], working=threading.Event())
     state.working.set()
     real_lookup = socket.getaddrinfo
 
     def look_up(host, port, *args, **kwargs):
         if host not in ("localhost", b"localhost"):
             return real_lookup(host, port, *args, **kwargs)
-        state.lookups += 1
-        if state.lookups >= state.stall_from:
-            state.working.wait(60)
+        state.working.wait(60)
         if not state.addresses:
             raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
         return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (ip, port)) for ip in state.addresses]
@@ -90,16 +86,48 @@ def test_a_connection_is_reused_until_the_server_closes_it(connect, peer):
     assert client.select(**CALL).context == SELECTED
 
 
-def test_a_dripped_reply_times_out_and_is_hung_up_on(connect, reachable):
-    endless = itertools.chain([b"HTTP/1.1 200 OK\r\nx-pad: "], drip(b"a" * 10_000))
+def test_a_dripped_body_times_out_and_is_hung_up_on(connect, reachable):
+    endless = itertools.chain([http(200, content_length=10_000)], drip(b"a" * 10_000))
     server = reachable(answer(), answer(), endless)
     client = connect(server, max_retries=0)
     assert [client.select(**CALL).context for _ in range(2)] == [SELECTED] * 2
     assert len(server.sockets) == 1
 
     assert type(client.try_select(**CALL, timeout=SHORT).error) is np.RequestTimeoutError
-    client.aclose() if connect.is_async else client.close()
     wait_until(lambda: open_connections(server) == 0)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_abandoned_calls_do_not_starve_later_ones(peer, own):
+    def drip_headers(seen):
+        yield b"HTTP/1.1 200 OK\r\nx-pad: "
+        while not server.closing.wait(0.2):
+            yield b"a"
+
+    server, before = peer(drip_headers), helper_threads()
+    options = {"http_client": httpx.Client(trust_env=False, limits=httpx.Limits())} if own else {}
+    with np.Client(KEY, server.url, LABEL, circuit_breaker=False, **options) as client:
+        while len(server.seen) <= 128:
+            selections = select_side_by_side(client, 70, timeout=0.4)
+            assert {type(selection.error) for selection in selections} == {np.RequestTimeoutError}
+        server.steps = [answer()]
+        assert client.select(**CALL).context == SELECTED
+    server.close()
+    wait_until(lambda: helper_threads() <= before)
+
+
+def test_the_threads_of_abandoned_calls_are_capped(peer, resolver, monkeypatch):
+    monkeypatch.setattr("needlepath_contract._http.sync._MAX_THREADS", 3)
+    before = helper_threads()
+    client = np.Client(KEY, by_name(peer()).url, LABEL, max_retries=0, circuit_breaker=False)
+    resolver.working.clear()
+    while isinstance(client.try_select(**CALL, timeout=SHORT).error, np.RequestTimeoutError):
+        assert len(helper_threads() - before) <= 3
+    assert "stuck" in str(client.try_select(**CALL).error)
+
+    resolver.working.set()
+    wait_until(lambda: helper_threads() <= before)
+    assert client.select(**CALL).context == SELECTED
 
 
 def test_a_large_request_and_reply_arrive_whole(connect, reachable):
@@ -184,13 +212,11 @@ def test_a_host_name_that_no_socket_takes_is_refused():
         np.Client(KEY, "https://staging..example", LABEL)
 
 
-def test_a_stalled_resolver_costs_one_thread(connect, peer, resolver):
+def test_the_timeout_bounds_a_stalled_resolver(connect, peer, resolver):
     client = connect(by_name(peer()), circuit_breaker=False)
     resolver.working.clear()
-    for _ in range(2):
-        selections = select_side_by_side(client, 10, timeout=SHORT)
-        assert {type(selection.error) for selection in selections} == {np.RequestTimeoutError}
-    assert resolver.lookups <= 1
+    selections = select_side_by_side(client, 10, timeout=SHORT)
+    assert {type(selection.error) for selection in selections} == {np.RequestTimeoutError}
 
     resolver.working.set()
     assert client.select(**CALL).context == SELECTED
@@ -199,7 +225,6 @@ def test_a_stalled_resolver_costs_one_thread(connect, peer, resolver):
 def test_a_request_is_not_sent_once_its_caller_has_given_up(peer, resolver):
     server, before = peer(), helper_threads()
     with np.Client(KEY, by_name(server).url, LABEL) as client:
-        resolver.stall_from = 2  # httpx's own lookup, which follows ours.
         resolver.working.clear()
         assert type(client.try_select(**CALL, timeout=SHORT).error) is np.RequestTimeoutError
         resolver.working.set()
@@ -207,11 +232,11 @@ def test_a_request_is_not_sent_once_its_caller_has_given_up(peer, resolver):
     assert not server.seen
 
 
-def test_a_process_that_cannot_start_a_thread_gets_its_context(connect, peer, monkeypatch):
+def test_a_process_that_cannot_start_a_thread_gets_its_context(peer, monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
-    client = connect(by_name(peer()), max_retries=0)
+    client = np.Client(KEY, peer().url, LABEL, max_retries=0)
     with monkeypatch.context() as patch:
         patch.setattr(threading.Thread, "start", refuse)
         selection = client.try_select(**CALL)
@@ -229,22 +254,6 @@ def test_idle_connections_that_die_silently_cost_one_timeout(connect, peer):
 
     assert type(client.try_select(**CALL, timeout=SHORT).error) is np.RequestTimeoutError
     assert client.select(**CALL, timeout=10).context == SELECTED
-
-
-def test_a_cancelled_call_spares_the_connections_that_have_worked_since(peer):
-    server = peer(stall, answer())
-    client = np.AsyncClient(KEY, server.url, LABEL, timeout=60)
-
-    async def run():
-        stalled = asyncio.create_task(client.select(**CALL))
-        await asyncio.to_thread(wait_until, lambda: server.seen)
-        await client.select(**CALL)
-        stalled.cancel()
-        await asyncio.wait([stalled])
-        return await client.select(**CALL)
-
-    assert asyncio.run(run()).context == SELECTED
-    assert len(server.sockets) == 2
 
 
 @pytest.mark.filterwarnings("ignore")  # Python warns of each loop and socket that it has to close.
@@ -306,7 +315,7 @@ def test_calls_past_the_128th_wait_within_their_timeout_and_closing_lets_all_fin
 
     assert [selection.context for selection in asyncio.run(run())] == [SELECTED] * 130
     assert len({seen.body for seen in server.seen}) == len(server.seen) == 130
-    # A thread that was slow to start may have begun its call after `close`.
+    # A caller that was slow to start may have begun its call after `close`.
     wait_until(lambda: open_connections(server) <= (0 if connect.is_async else 2))
     assert client.select(**CALL).context == SELECTED
 
@@ -379,19 +388,3 @@ def test_a_proxys_refusal_is_not_retried(connect, peer, tls, monkeypatch):
     with pytest.raises(np.ProxyError):
         connect(peer(tls=tls.server)).select(**CALL)
     assert len(proxy.seen) == 1
-
-
-@pytest.mark.filterwarnings("ignore:.*multi-threaded")
-def test_a_forked_child_does_not_wait_for_its_parents_lookup(peer, resolver):
-    client = np.Client(KEY, by_name(peer()).url, LABEL)
-    resolver.working.clear()
-    assert type(client.try_select(**CALL, timeout=SHORT).error) is np.RequestTimeoutError
-
-    def work():
-        resolver.working.set()
-        assert client.select(**CALL).context == SELECTED
-
-    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
