@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# orjson has no wheel for Python 3.15 yet, so .python-version names 3.14.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.lock
 INSTALL_WITH_UV := $(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.lock
