@@ -1,6 +1,6 @@
 """The `needlepath-contract` command.
 
-`arguments` defines the commands, and each has a module that is imported only when it runs. A
+`arguments` defines the commands, and the module of each is imported only when it runs. A
 command returns its exit status: 0 if it had the evidence and all is well, 1 if something was found,
 and 2 if the evidence is missing or the job could not be done. Any exception is a 2, with its cause.
 """

@@ -47,9 +47,10 @@ def _command(commands: Any, name: str, run: str, summary: str) -> ArgumentParser
 
 
 def _conformance(commands: Any) -> None:
-    command = _command(commands, "conformance", "conformance:run", "run the suite against a server")
+    command = _command(
+        commands, "conformance", "gate:conformance", "run the suite against a server"
+    )
     _target_options(command)
-    _operating_point_option(command)
     _clause_options(command)
     _report_options(command, "json", "junit", "html")
     _cost_options(command)
@@ -63,18 +64,18 @@ def _conformance(commands: Any) -> None:
 
 def _compare(commands: Any) -> None:
     summary = "run your cases under several operating points or budgets"
-    command = _command(commands, "compare", "compare:run", summary)
+    command = _command(commands, "compare", "gate:compare", summary)
     add = command.add_argument
     add("labels", nargs="+", metavar="LABEL", help="the one in use, then those to hold to it")
     add("--cases", required=True, type=Path, metavar="FILE", help="YAML, JSON or JSON Lines")
     add("--budget", nargs="+", action="extend", type=positive, metavar="N", help="try each")
-    _target_options(command)
+    _target_options(command, with_label=False)
     _report_options(command, "json", "html")
     _cost_options(command)
 
 
 def _check(commands: Any) -> None:
-    command = _command(commands, "check", "check:run", "audit recorded traffic offline")
+    command = _command(commands, "check", "gate:check", "audit recorded traffic offline")
     add = command.add_argument
     add("files", nargs="+", metavar="FILE", help="JSON, JSON Lines or HAR; - is standard input")
     explanation = "fail if more of the select calls than this failed (default: 0.05)"
@@ -93,7 +94,6 @@ def _replay(commands: Any) -> None:
     add("runs", nargs="+", metavar="RUNS", help=explanation)
     add("--budget", nargs="+", action="extend", type=positive, metavar="N", help="default: 2000")
     _target_options(command)
-    _operating_point_option(command)
     _report_options(command, "json")
     _cost_options(command)
 
@@ -105,7 +105,6 @@ def _select(commands: Any) -> None:
     add("--task", required=True, metavar="TEXT", help="what the context is for")
     add("--budget", required=True, type=positive, metavar="N", help="the most tokens to keep")
     _target_options(command)
-    _operating_point_option(command)
 
 
 def _serve(commands: Any) -> None:
@@ -132,17 +131,14 @@ def _spec(commands: Any) -> None:
     add("--check", action="store_true", help="change nothing; exit 1 if generated/ is stale")
 
 
-def _target_options(command: ArgumentParser) -> None:
+def _target_options(command: ArgumentParser, *, with_label: bool = True) -> None:
     where = command.add_mutually_exclusive_group()
     where.add_argument("--base-url", metavar="URL", help="default: NEEDLEPATH_BASE_URL")
     where.add_argument("--local", action="store_true", help="use the embedded stand-in")
     add = command.add_argument
     add("--timeout", type=seconds, default=30.0, metavar="S", help="for each call (default: 30)")
-
-
-def _operating_point_option(command: ArgumentParser) -> None:
-    add = command.add_argument
-    add("--operating-point", metavar="LABEL", help="default: NEEDLEPATH_OPERATING_POINT")
+    if with_label:
+        add("--operating-point", metavar="LABEL", help="default: NEEDLEPATH_OPERATING_POINT")
 
 
 def _cost_options(command: ArgumentParser) -> None:

@@ -1,6 +1,5 @@
-"""What the commands that make reports share: their options, and where their results go."""
+"""What the commands that make reports share: where their results go, and the dry run."""
 
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,9 +8,7 @@ from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from needlepath_contract._cli import explain, fail
-from needlepath_contract._conformance.report import formats
-from needlepath_contract._conformance.report.builder import Options, read_known_failures
-from needlepath_contract._conformance.report.model import Comparison, Report, made_printable
+from needlepath_contract._conformance.report.model import made_printable
 from needlepath_contract._text import count, printable
 from needlepath_contract.errors import UnusableInputError
 
@@ -24,18 +21,6 @@ class _HasVerdict(Protocol):
 
 
 Result = TypeVar("Result", bound=_HasVerdict)
-
-REPORT_FORMATS: dict[str, Callable[[Report], str]] = {
-    "json": formats.as_json,
-    "junit": formats.as_junit,
-    "html": formats.as_html,
-}
-
-
-def options(args: Namespace) -> Options:
-    only = [pattern.strip() for given in args.only for pattern in given.split(",")]
-    known_failures = read_known_failures(args.known_failures) if args.known_failures else []
-    return Options(only=only, known_failures=known_failures, strict=args.strict)
 
 
 class ReportFiles(Generic[Result]):
@@ -86,19 +71,6 @@ class ReportFiles(Generic[Result]):
         except Exception as error:
             self.write(not_ok(explain(error)))
             raise
-
-
-def as_text(result: Report | Comparison, *, verbose: bool = False) -> str:
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return formats.as_text(result, colour=colour, verbose=verbose)
-
-
-def publish(report: Report, files: ReportFiles[Report], *, verbose: bool) -> int:
-    # A run that saw nothing has nothing to show but its cause.
-    saw_calls = report.totals.get("replies") or report.totals.get("calls")
-    saw_a_server = report.standin is not None
-    shown = as_text(report, verbose=verbose) if saw_calls or saw_a_server else ""
-    return finish(report, files, shown)
 
 
 def finish(result: Result, files: ReportFiles[Result], shown: str) -> int:

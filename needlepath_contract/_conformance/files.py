@@ -10,14 +10,13 @@ from needlepath_contract._contract.schema import Json
 from needlepath_contract._text import decode, printable
 from needlepath_contract.errors import UnusableInputError
 
+MOST_RECORD_BYTES = 2 * MAX_REQUEST_BYTES
+"""UTF-16 can be twice the size of what is sent."""
+
 
 def open_input(name: str | Path) -> AbstractContextManager[BinaryIO]:
     """A file, or standard input for the string "-"."""
-    if name != "-":
-        return Path(name).open("rb")
-    if sys.stdin is None:
-        raise UnusableInputError("-: standard input is closed")
-    return nullcontext(sys.stdin.buffer)
+    return nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb")
 
 
 def read_text(name: str | Path, most_bytes: int) -> str:
@@ -37,5 +36,5 @@ def read_text(name: str | Path, most_bytes: int) -> str:
 
 def read_record(path: str | Path, name: str) -> Json:
     """A file as one record, with `name` for its id and title."""
-    text = read_text(path, 2 * MAX_REQUEST_BYTES)  # UTF-16 can be twice the size of what is sent.
+    text = read_text(path, MOST_RECORD_BYTES)
     return {"text": text, "id": printable(name), "title": printable(name)}

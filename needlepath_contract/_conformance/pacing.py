@@ -4,10 +4,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
-from typing import TypeVar
+from concurrent.futures import Future
+from functools import partial
+from typing import Self, TypeVar
 
 from needlepath_contract._client.delivery import is_retryable
+from needlepath_contract._threads import start_thread
 from needlepath_contract.errors import (
     NeedlepathError,
     QuotaError,
@@ -40,35 +42,20 @@ class Pacer:
         self._stopped = threading.Event()
         self._resume_at = 0.0
 
-    def __enter__(self) -> None:
-        pass
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *exception: object) -> None:
         self._stopped.set()
 
     def map(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
         """The results of `work`, in order. Ctrl-C does not wait for the threads that it runs on."""
-        futures: list[Future[Result]] = [Future() for _ in jobs]
-        waiting = deque(zip(jobs, futures, strict=True))
-
-        def take_jobs() -> None:
-            while True:
-                try:
-                    job, future = waiting.popleft()
-                except IndexError:
-                    return
-                try:
-                    future.set_result(work(job))
-                except Exception as error:
-                    future.set_exception(error)
-
-        # An executor would not do, because Python waits for its threads at exit.
-        for _ in range(_AT_ONCE):
-            threading.Thread(target=take_jobs, daemon=True).start()
-        for future in futures:
-            while not wait([future], timeout=0.25).done:
-                pass  # Ctrl-C does not interrupt a wait on every system, so each wait is short.
-            yield future.result()
+        running: deque[Future[Result]] = deque()
+        for job in jobs:
+            running.append(start_thread(partial(work, job)))
+            if len(running) == _AT_ONCE:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
     def send(self, attempt: Callable[[], Result]) -> Result:
         """Repeat `attempt`, which sends one request, while its error is one that is retried.

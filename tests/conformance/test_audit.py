@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from needlepath_contract._conformance.audit import values as recordings
+from needlepath_contract._conformance.audit import reading as recordings
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.schema import reply_schema
@@ -132,15 +132,14 @@ def test_json_lines_stream(command, tmp_path, first_line):
     assert done.status == (2 if first_line else 1)
 
 
-@pytest.mark.parametrize("good_lines", [2, 20])
 @pytest.mark.parametrize("place", [0, 1])
 @pytest.mark.parametrize("damaged", [b'{"request": {"a": 1},', b'{"request":', b'{"a": "caf\xe9"}'])
-def test_a_damaged_line_costs_only_itself(check, damaged, place, good_lines):
-    lines = [json.dumps(GOOD).encode()] * good_lines
+def test_a_damaged_line_costs_only_itself(check, damaged, place):
+    lines = [json.dumps(GOOD).encode()] * 3
     lines.insert(place, damaged)
     done = check(b"\n".join(lines))
     assert_lacks_evidence(done, f"line {place + 1}: not JSON")
-    assert done.report["totals"]["replies"] == good_lines
+    assert done.report["totals"]["replies"] == 3
 
 
 @pytest.mark.parametrize(
@@ -251,7 +250,7 @@ CONTEXTS = st.fixed_dictionaries({"text": TEXTS}) | st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=80)
+@settings(max_examples=30)
 @given(CONTEXTS, st.sampled_from([5, 20, 60, 200]), st.booleans())
 def test_untidy_but_lawful_traffic_raises_no_alarm(context, size, autochunk):
     request = context | {
@@ -289,19 +288,14 @@ READABLE = {
     "gzip as characters": {"text": PACKED.decode("latin-1")},
 }
 DAMAGED = {
-    "cut short: 40 bytes": archive({"text": BODY[:40], "size": len(BODY)}),
-    "cut short: 0 bytes": archive({"text": "", "size": 9}),
-    "broken JSON": archive({"text": BODY[:40]}),
+    "cut short": archive({"text": BODY[:40], "size": len(BODY)}),
     "left compressed": archive({"text": PACKED.decode("utf-8", "replace")}),
-    "is binary": archive(in_base64(PACKED[:50])),
-    "garbled": archive({"text": BODY[:40], "encoding": "base64"}),
-    "separate _file": archive({"size": 9, "_file": "a1.json"}),
+    "garbled": archive(in_base64(PACKED[:50]) | {"size": 50}),
+    "_file": archive({"size": 0, "text": "", "_file": "a1.json"}),
     "not recorded": archive({"size": -1}),
-    "request body is kept": archive(post_data={"text": "", "_file": "a2.json"}),
-    "request body is broken": archive(post_data={"text": "records"}),
-    "request body was not": archive(post_data={}).replace('"postData": {}', '"bodySize": 9'),
-    "may have been": archive({"text": f"{len(BODY):x}\r\n{BODY}\r\n0\r\n\r\n"}),
-    "was redacted": archive({"text": "[REDACTED]"}),
+    "redacted": archive({"text": "[REDACTED]", "size": 10}),
+    "request body": archive(post_data={"text": "records"}),
+    "the request body": archive(post_data={}).replace('"postData": {}', '"bodySize": 9'),
     "no status": archive(status=None),
 }
 

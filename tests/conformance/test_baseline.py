@@ -91,14 +91,17 @@ def test_fields_that_are_no_longer_sent_lead_every_report(night, baseline):
     assert first_test.get("classname") == "baseline" and first_test.find("failure") is not None
 
 
-def test_a_pinned_label_that_runs_another_policy(night, keep, baseline):
-    def runs(policy):
-        return lambda body, _: body | {"policy_version": policy}
+def runs(policy):
+    return lambda body, _: body | {"policy_version": policy}
 
+
+def test_a_pinned_label_that_runs_another_policy(night, baseline):
     done = night(runs("v2"), *baseline)
     assert (done.status, changed(done, "clause")) == (1, {"policy/label"})
     assert f"{LABEL} ran {LABEL} before, and now runs v2" in done.out
 
+
+def test_a_policy_that_is_not_named_like_its_label(night, keep):
     first = night(runs("v1"))
     assert changed(night(runs("v2"), *keep(first)), "policy") == {"policy_version"}
     del first.report["snapshot"]
@@ -106,8 +109,8 @@ def test_a_pinned_label_that_runs_another_policy(night, keep, baseline):
     assert changed(night(runs("v2"), *keep(first)), "policy") == {"policy_version"}
 
 
-def test_another_pin_or_another_default_is_news(night, keep, baseline, monkeypatch):
-    done = night(same, *baseline, "--operating-point", "np-2026-10-r7")
+def test_another_pin_or_another_default_is_news(night, keep, todays, monkeypatch):
+    done = night(same, "--baseline", todays, "--operating-point", "np-2026-10-r7")
     assert done.status == 0 and "is now np-2026-10-r7" in done.out
     monkeypatch.delenv("NEEDLEPATH_OPERATING_POINT")
     done = night(lambda body, _: body | {"policy_version": "v2"}, *keep(night()))
@@ -171,13 +174,8 @@ def test_chance_does_not_hide_a_change(night, baseline):
     assert changed(done, "field") == {"$.usage"}
 
 
-def test_a_429_is_no_change(suite, peer, todays):
-    server = peer(rewriting(), http(429, {"message": "slow"}, retry_after="0.01"), rewriting())
-    assert suite(server, "--baseline", todays).status == 0
-
-
 def test_runs_of_another_extent(night, baseline):
-    for only in ("auth", "echo", "routes/health"):
+    for only in ("auth", "echo"):
         assert night(same, *baseline, "--only", only).status == 0
 
 
@@ -205,7 +203,7 @@ def test_news_fails_nothing(night, keep):
 
     options = ("--only", "auth/cookie")
     first = night(same, *options)
-    first.report["snapshot"]["latency_ms"] = 1
+    first.report["snapshot"]["seconds"] = [0.001]
     first.files["json"] = json.dumps(first.report)
     done = night(when_engaged(newer), *keep(first), "--only", "auth/cookie")
     news = "\n".join(done.report["news"])

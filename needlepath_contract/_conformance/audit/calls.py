@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from needlepath_contract._client.recording import RECORDING_VERSION
-from needlepath_contract._conformance.audit.values import Damage
+from needlepath_contract._conformance.audit.reading import Damage, Skip
 from needlepath_contract._contract.parsing import Unparsed, parse
 from needlepath_contract._contract.schema import Json, reply_schema, route
 from needlepath_contract._http.reply import MAX_RESPONSE_BYTES
@@ -18,7 +18,8 @@ _NO_STATUS = 0
 _REPLY_KEYS = frozenset(reply_schema("select").required) - {"request_id"}
 _ERROR_KEYS = frozenset({"error", "message"})
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-_BINARY = re.compile("[\x00-\x08\x0e-\x1f\ufffd\ud800-\udfff]")
+_SPOILT = re.compile(r"(?i)[\x00-\x08\x0e-\x1f\ufffd]|^\W*(redacted|removed|omitted|filtered)\W*$")
+_NOT_WHOLE = "was cut short, garbled, redacted, left compressed, not recorded or kept in a _file"
 
 
 class RecordedCall(NamedTuple):
@@ -31,12 +32,6 @@ class RecordedCall(NamedTuple):
     error: Any = None
     """The class of the error, if the client that made the call recorded one."""
     from_server: bool = False
-
-
-class Skip(NamedTuple):
-    """Stands for an entry that is sound, but has nothing to do with the contract."""
-
-    kind: str
 
 
 def read_call(entry: Any) -> RecordedCall | Skip | Damage:
@@ -96,12 +91,6 @@ def _part(holder: Any, name: str) -> Json:
     return _as_object((_as_object(holder) or {}).get(name)) or {}
 
 
-def har_entries(value: Any) -> list[Any] | None:
-    """The entries, if `value` is an archive."""
-    entries = _part(value, "log").get("entries")
-    return entries if type(entries) is list else None
-
-
 def read_har_call(entry: Any) -> RecordedCall | Skip | Damage:
     request, response = _part(entry, "request"), _part(entry, "response")
     method, url = request.get("method"), request.get("url")
@@ -120,44 +109,37 @@ def read_har_call(entry: Any) -> RecordedCall | Skip | Damage:
     sent = _read_body(post_data, request.get("bodySize"))
     reply = _read_body(content, content.get("size"))
     if 200 <= status < 300:  # An error needs no body.
-        if isinstance(reply, Damage):
-            return Damage(f"the response body {reply.cause}")
+        if type(reply) is not dict and not _is_as_sent(content):
+            return Damage(f"the response body {_NOT_WHOLE}")
         had_a_body = post_data or request.get("bodySize") not in (None, -1, 0)
-        if had_a_body and isinstance(sent, Damage | Unparsed):
-            cause = sent.cause if isinstance(sent, Damage) else "is not JSON"
-            return Damage(f"the request body {cause}")
+        if had_a_body and isinstance(sent, Unparsed):
+            return Damage(f"the request body {_NOT_WHOLE}")
     return RecordedCall(
         status or None, reply, _as_object(sent), entry.get("time"), from_server=True
     )
 
 
 def _read_body(content: Json, stated_size: Any) -> Any:
-    """The JSON in a HAR body, or else `Damage`, or `Unparsed` for one that really was not JSON.
-
-    Recorders cut, drop, redact and mislabel bodies, and that is no fault of the server. So a body
-    that is not JSON is blamed on the server only if it has its stated size, or is a web page.
-    """
-    text = content.get("text")
-    if not text and "_file" in content:
-        return Damage("is kept in a separate _file: record with bodies embedded")
-    if not isinstance(text, str):
-        return Damage("was not recorded")
+    """The JSON in a HAR body, or else `Unparsed`."""
+    text = str(content.get("text") or "")
     for reading in _readings(text, stated_size):
         if isinstance(parsed := parse(reading), dict):
             return parsed
+    return parse(text)
 
-    data = text.encode("utf-8", "surrogatepass")
-    if content.get("encoding") == "base64":
-        data = _from_base64(text) or data
-    if _BINARY.search(data.decode("utf-8", "replace")):
-        return Damage("is binary: it was left compressed (as with gzip or br), or garbled")
-    if type(stated_size) is int and stated_size > len(data):
-        return Damage(f"was cut short: {len(data):,} bytes of a stated size of {stated_size:,}")
-    if re.fullmatch(rb"(?i)\W*(redacted|removed|omitted|filtered)\W*", data[:40]):
-        return Damage("was redacted")
-    if stated_size == len(data) or data.lstrip().startswith(b"<"):
-        return parse(data)
-    return Damage("is broken JSON: it may have been cut short, garbled or not recorded")
+
+def _is_as_sent(content: Json) -> bool:
+    """Whether a body that is not JSON can be blamed on the server, and not on the recorder.
+
+    It can if it is plain text, and either has its stated size or is a web page.
+    """
+    if not isinstance(text := content.get("text"), str) or "_file" in content:
+        return False
+    data = (content.get("encoding") == "base64" and _from_base64(text)) or text.encode(
+        errors="replace"
+    )
+    is_whole = content.get("size") == len(data) or data.lstrip().startswith(b"<")
+    return is_whole and not _SPOILT.search(data.decode(errors="replace"))
 
 
 def _readings(text: str, stated_size: Any) -> Iterator[str | bytes]:

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from needlepath_contract._conformance.audit.calls import Skip
-from needlepath_contract._conformance.audit.values import Damage, read_values
-from needlepath_contract._conformance.audit.walk import walk
+from needlepath_contract._conformance.audit.reading import Damage, Skip, audit_files, read_values
 from needlepath_contract._conformance.report.builder import Options, Origin, ReportBuilder
 from needlepath_contract._conformance.report.model import Report
 from needlepath_contract._contract.exchange import Stage
@@ -29,7 +27,7 @@ def audit_turns(names: list[str], options: Options, api_key: str, tools_file: st
         builder.add(turn, origin)
         return None
 
-    walk(names, judge, builder)
+    audit_files(names, judge, builder)
     totals = {"replies": builder.exchanges}
     return builder.build(contract="needle", target=", ".join(names), totals=totals)
 

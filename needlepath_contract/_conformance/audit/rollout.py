@@ -4,25 +4,17 @@ The figures follow the client's own rules, so they agree with what it said of th
 """
 
 from collections import Counter, defaultdict
-from functools import partial
 from typing import Any
 
 import attrs
 
 from needlepath_contract._client.delivery import status_error
-from needlepath_contract._conformance.audit.calls import (
-    RecordedCall,
-    Skip,
-    read_call,
-    read_har_call,
-)
-from needlepath_contract._conformance.audit.values import Damage
-from needlepath_contract._conformance.audit.walk import walk
-from needlepath_contract._conformance.report.builder import Evidence, Options, Origin, ReportBuilder
+from needlepath_contract._conformance.audit.calls import RecordedCall, read_call, read_har_call
+from needlepath_contract._conformance.audit.reading import Damage, Skip, audit_files
+from needlepath_contract._conformance.report.builder import Options, Origin, ReportBuilder
 from needlepath_contract._conformance.report.model import (
     FailedCalls,
     Histogram,
-    Latency,
     Report,
     RolloutFigures,
 )
@@ -37,53 +29,22 @@ from needlepath_contract._text import hide_key, redact
 
 _MOST_OPERATING_POINTS = 20
 _MOST_KINDS_OF_FAILURE = 50
-_TOTALS = (
-    "calls",
-    "errors",
-    "tokens_before",
-    "tokens_in_all_calls",
-    "tokens_saved_if_live",
-    "tokens_billed",
-)
-
-
-@attrs.define
-class _Size:
-    """How large some calls are. A recording may lack the request, and so its characters."""
-
-    calls: int = 0
-    tokens: int = 0
-    characters: int = 0
-    tokens_with_request: int = 0
-    calls_without_request: int = 0
-
-    def add(self, characters: int, tokens: int) -> None:
-        self.calls += 1
-        self.tokens += tokens
-        self.characters += characters
-        self.tokens_with_request += tokens if characters else 0
-        self.calls_without_request += not characters
-
-    def estimate_tokens(self, other: "_Size") -> int:
-        """The tokens of calls that the engine did not count, going by these, which it did."""
-        per_character = self.tokens_with_request / self.characters if self.characters else 0.25
-        per_call = self.tokens / max(1, self.calls)
-        return round(other.characters * per_character + other.calls_without_request * per_call)
 
 
 @attrs.define
 class _Sums:
     """The running figures of one operating point."""
 
-    all_answered: _Size
-    """Shared by all the operating points, for any that has only failed calls."""
+    answered: Counter[str]
+    """The size of the calls that worked, under any operating point."""
     reasons: Counter[str] = attrs.Factory(Counter)
     errors: int = 0
-    answered: _Size = attrs.Factory(_Size)
-    failed: _Size = attrs.Factory(_Size)
+    tokens_before: int = 0
     tokens_saved: int = 0
     tokens_billed: int = 0
     tokens_without_receipt: int = 0
+    failed_characters: int = 0
+    failed_without_request: int = 0
     client_latency: Histogram = attrs.Factory(Histogram)
     engine_latency: Histogram = attrs.Factory(Histogram)
 
@@ -94,12 +55,14 @@ class _Sums:
         self.tokens_billed += billed or 0
         characters = sum(map(len, texts_in(call.request or {})))
         if exchange is None or reason is Reason.CALL_FAILED:
-            self.failed.add(characters, 0)
+            self.failed_characters += characters
+            self.failed_without_request += not characters
             return
 
         before = int(as_figure(exchange.reply.get("tokens_before")) or 0)
-        self.answered.add(characters, before)
-        self.all_answered.add(characters, before)
+        self.tokens_before += before
+        self.answered.update(calls=1, tokens=before)
+        self.answered.update(characters=characters, tokens_of_those=before if characters else 0)
         self.tokens_saved += int(as_figure(tokens_saved_if_live(exchange, reason)) or 0)
         if billed is None and not exchange.raw("fallback_used"):
             self.tokens_without_receipt += before  # It was charged all the same.
@@ -107,19 +70,24 @@ class _Sums:
             self.engine_latency.add(exchange.reply.get("engine_latency_ms"))
 
     def figures(self, label: str) -> RolloutFigures:
-        before, charged = self.answered.tokens, self.tokens_billed + self.tokens_without_receipt
-        counted = self.answered if self.answered.calls else self.all_answered
+        # The engine did not count the failed calls, so they are sized by those that worked: by the
+        # length of the request if it was recorded, and otherwise as an average call.
+        size = self.answered
+        per_character = size["tokens_of_those"] / size["characters"] if size["characters"] else 0.25
+        per_call = size["tokens"] / max(1, size["calls"])
+        failed = self.failed_characters * per_character + self.failed_without_request * per_call
+        charged = self.tokens_billed + self.tokens_without_receipt
         return RolloutFigures(
             operating_point=label,
             calls=self.reasons.total(),
             errors=self.errors,
             reasons=dict(self.reasons.most_common()),
-            tokens_before=before,
-            tokens_in_all_calls=before + counted.estimate_tokens(self.failed),
+            tokens_before=self.tokens_before,
+            tokens_in_all_calls=self.tokens_before + round(failed),
             tokens_saved_if_live=self.tokens_saved,
             tokens_billed=self.tokens_billed,
             break_even=round(self.tokens_saved / charged, 4) if charged > 0 else None,
-            latency_ms=Latency.of(self.client_latency) or Latency.of(self.engine_latency, "engine"),
+            latency_ms=self.client_latency.latency() or self.engine_latency.latency("engine"),
         )
 
 
@@ -127,19 +95,18 @@ class SelectAudit:
     def __init__(self, options: Options, api_key: str) -> None:
         self._builder = ReportBuilder(CLAUSES, Stage.AUDIT, options)
         self._api_key = api_key
-        self._evidence = Evidence()
-        self._sums: dict[str, _Sums] = defaultdict(partial(_Sums, _Size()))
+        answered: Counter[str] = Counter()
+        self._sums: dict[str, _Sums] = defaultdict(lambda: _Sums(answered))
         self._failures: Counter[tuple[str, int | None]] = Counter()
         """By the class of the error and the status."""
         self._excused_failures = 0
 
     def report(self, names: list[str], max_error_rate: float) -> Report:
-        walk(names, self._judge, self._builder)
-        self._builder.missing_evidence += self._evidence.why_too_little()
-
+        audit_files(names, self._judge, self._builder)
         points = [sums.figures(label) for label, sums in sorted(self._sums.items())]
         reasons = sum((sums.reasons for sums in self._sums.values()), Counter[str]())
-        totals = {name: sum(getattr(point, name) for point in points) for name in _TOTALS}
+        counts = [field.name for field in attrs.fields(RolloutFigures) if field.type is int]
+        totals = {name: sum(getattr(point, name) for point in points) for name in counts}
         failures = self._failures.total() - self._excused_failures
         return self._builder.build(
             target=", ".join(names),
@@ -172,7 +139,7 @@ class SelectAudit:
         if fatal and all(options.excuses(name) or not options.chooses(name) for name in fatal):
             self._excused_failures += 1
 
-        self._evidence.add(exchange)
+        self._builder.count_call(exchange)
         sums = self._sums[self._label(call, exchange)]
         sums.add(call, exchange, reason)
         sums.errors += bool(error)

@@ -6,19 +6,12 @@ case that passes under it and fails under another.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from itertools import combinations
 
-from needlepath_contract._conformance.cases.running import Case, CaseRunner, judge_case
+from needlepath_contract._conformance.cases.running import Case, CaseOutcome, run_cases
 from needlepath_contract._conformance.pacing import Pacer
 from needlepath_contract._conformance.report.builder import Options, ReportBuilder, tally
-from needlepath_contract._conformance.report.model import (
-    Comparison,
-    Histogram,
-    Latency,
-    Trial,
-    made_printable,
-)
+from needlepath_contract._conformance.report.model import Comparison, Histogram, Trial
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Stage
 from needlepath_contract._http.target import Target
@@ -31,67 +24,57 @@ def compare(
     labels: Sequence[str],
     budgets: Sequence[int | None],
     target: Target,
-    *,
+    pacer: Pacer,
     timeout: float,
-    max_requests: int | None,
 ) -> Comparison:
     """`budgets` are in rising order. At a budget of None, each case keeps its own."""
-    pacer = Pacer(max_requests)
     by_label: dict[str, list[Trial]] = {}
     policies: dict[str, set[str]] = {}
     missing_evidence = []
-    with pacer:
-        for label in labels:
-            builder = ReportBuilder(CLAUSES, Stage.AUDIT, Options())
-            try:
-                with closing(CaseRunner(target, label, pacer, timeout)) as runner:
-                    by_label[label] = [
-                        _run_trial(cases, label, budget, runner, pacer, builder)
-                        for budget in budgets
-                    ]
-            except UnusableInputError as error:
-                missing_evidence.append(f"{label}: {error}")
-                break
-            _mark_regressions(by_label[label], by_label[labels[0]])
-            policies[label] = set(builder.policies.values())
+    for label in labels:
+        builder = ReportBuilder(CLAUSES, Stage.AUDIT, Options())
+        try:
+            for budget in budgets:
+                pinned = [case.with_budget(**_budget(label, budget)) for case in cases]
+                outcomes = list(run_cases(pinned, label, target, pacer, timeout, builder))
+                by_label.setdefault(label, []).append(_trial(label, budget, outcomes))
+        except UnusableInputError as error:
+            missing_evidence.append(f"{label}: {error}")
+            break
+        _mark_regressions(by_label[label], by_label[labels[0]])
+        policies[label] = set(builder.policies.values())
 
     trials = [trial for of_label in by_label.values() for trial in of_label]
     if held_back := sum(len(trial.cases) - trial.passed - trial.failed for trial in trials):
         missing_evidence.append(pacer.explain_holding_back(count(held_back, "call")))
     if not missing_evidence:
-        missing_evidence += _why_untested(by_label, policies)
-        missing_evidence += _why_no_reference(by_label) or _why_no_budget(by_label)
+        missing_evidence = [*_why_untested(by_label, policies), *_why_no_reference(by_label)]
     smallest = {label: _smallest_budget(of_label) for label, of_label in by_label.items()}
-    comparison = Comparison(
+    return Comparison(
         target=target.name,
         requests=pacer.requests,
         missing_evidence=missing_evidence,
         smallest_budgets=smallest if any(budgets) else {},
         operating_points=trials,
-        notes=list(_notes(cases, trials, smallest, policies)),
+        notes=[
+            f"Under {label}, the policy_version was {', '.join(sorted(ran)) or 'not given'}."
+            for label, ran in policies.items()
+            if ran != {label}
+        ],
     )
-    return made_printable(comparison)
 
 
-def _run_trial(
-    cases: list[Case],
-    label: str,
-    budget: int | None,
-    runner: CaseRunner,
-    pacer: Pacer,
-    builder: ReportBuilder,
-) -> Trial:
+def _budget(label: str, budget: int | None) -> dict[str, object]:
     fixed = {"max_context_tokens": budget, "mode": "fixed", "adaptive": None} if budget else {}
-    pinned = [case.with_budget(operating_point=label, **fixed) for case in cases]
-    calls = list(pacer.map(runner.send, pinned))
-    if all(isinstance(call.error, BadRequestError) for call in calls):
-        raise UnusableInputError(
-            f"the label is likely unknown, since every case got {calls[0].error}"
-        )
+    return {"operating_point": label, **fixed}
 
-    outcomes = [judge_case(call, builder) for call in calls]
+
+def _trial(label: str, budget: int | None, outcomes: list[CaseOutcome]) -> Trial:
+    if all(isinstance(outcome.error, BadRequestError) for outcome in outcomes):
+        cause = outcomes[0].error
+        raise UnusableInputError(f"the label is likely unknown, since every case got {cause}")
     statuses = Counter(outcome.result.status for outcome in outcomes)
-    selections = [call.selection for call in calls if call.selection]
+    selections = [outcome.selection for outcome in outcomes if outcome.selection]
     latencies = Histogram()
     for selection in selections:
         latencies.add(selection.latency_ms)
@@ -104,7 +87,7 @@ def _run_trial(
         tokens_before=sum(int(each.metadata()["tokens_before"] or 0) for each in selections),
         tokens_saved=sum(each.tokens_saved for each in selections),
         tokens_billed=sum(each.tokens_billed or 0 for each in selections),
-        latency_ms=Latency.of(latencies),
+        latency_ms=latencies.latency(),
         cases=[outcome.result for outcome in outcomes],
         lost={outcome.result.id: outcome.lost for outcome in outcomes if outcome.lost},
         regressions=[],
@@ -137,11 +120,12 @@ def _why_untested(by_label: dict[str, list[Trial]], policies: dict[str, set[str]
             yield f"{one} and {other} ran the same policy, {policy}, so one of them was not tested"
 
 
-def _why_no_reference(by_label: dict[str, list[Trial]]) -> list[str]:
+def _why_no_reference(by_label: dict[str, list[Trial]]) -> Iterator[str]:
     """A regression shows only in a case that works under the first label."""
     (label, reference), *others = by_label.items()
     if others and not any(trial.passed for trial in reference):
-        return [f"no case passes under {label}, so none could regress"]
+        yield f"no case passes under {label}, so none could regress"
+        return
     broken_in_both = {
         case.id
         for _, trials in others
@@ -149,38 +133,5 @@ def _why_no_reference(by_label: dict[str, list[Trial]]) -> list[str]:
         for case_at_first, case in zip(first.cases, trial.cases, strict=True)
         if not case.ok and any(each.path in ("call", "reply") for each in case_at_first.findings)
     }
-    return [
-        f"the call of {case_id} failed or broke a clause under {label}, so its failure under"
-        " another label has nothing to be compared with"
-        for case_id in sorted(broken_in_both)
-    ]
-
-
-def _why_no_budget(by_label: dict[str, list[Trial]]) -> list[str]:
-    """With a single label, cases that pass only where nothing is trimmed give no answer."""
-    trials, *others = by_label.values()
-    passing = [str(trial.budget) for trial in trials if not trial.failed]
-    if others or not passing or _smallest_budget(trials) or not any(t.trimmed for t in trials):
-        return []
-    return [
-        f"every case passes only at {' and '.join(passing)}, where each got its original back:"
-        " try other budgets"
-    ]
-
-
-def _notes(
-    cases: list[Case],
-    trials: list[Trial],
-    smallest: dict[str, int | None],
-    policies: dict[str, set[str]],
-) -> Iterator[str]:
-    for case in cases:
-        if case.request["budget"]["operating_point"]:
-            yield f"The operating point that {case.id} pins was set aside."
-    for label, ran in policies.items():
-        if ran != {label}:
-            yield f"Under {label}, the policy_version was {', '.join(sorted(ran)) or 'not given'}."
-    for trial in trials:
-        least = smallest[trial.operating_point]
-        if least and trial.failed and (trial.budget or 0) > least:
-            yield f"Under {trial.operating_point}, the larger budget {trial.budget} fails a case."
+    for case_id in sorted(broken_in_both):
+        yield f"{case_id} has nothing to be compared with: no sound reply came under {label}"

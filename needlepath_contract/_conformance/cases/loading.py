@@ -6,7 +6,8 @@ import inspect
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from ruamel.yaml.error import YAMLError
 
 from needlepath_contract._client.sync import Client
 from needlepath_contract._conformance.cases.running import Case, CaseSource
-from needlepath_contract._conformance.files import read_record, read_text
+from needlepath_contract._conformance.files import MOST_RECORD_BYTES, read_record, read_text
 from needlepath_contract._contract.original import default_original
 from needlepath_contract._contract.request import (
     MAX_REQUEST_BYTES,
@@ -34,14 +35,10 @@ from needlepath_contract.errors import NeedlepathError, UnusableInputError
 from needlepath_generated.keywords import SelectFields
 
 _MOST_BYTES = 20_000_000
-_START_OF_JSON_LINES = re.compile(r'\s*\{\s*".*\}\s*\n\s*\{')
+_NOT_SPACE = re.compile(r"\S")
 _OWN_KEYS = ("name", "files", "keep", "drop", "min_saving")
 _REQUEST_FIELDS = {"request_id", "task", "budget", *SelectFields.__optional_keys__}
-_SELECT_KEYWORDS = {
-    name
-    for name, parameter in inspect.signature(Client.select).parameters.items()
-    if parameter.kind is parameter.KEYWORD_ONLY
-}
+_SELECT_KEYWORDS = set(inspect.getfullargspec(Client.select).kwonlyargs)
 
 
 def load_cases(source: CaseSource, budget: int | None = None) -> list[Case]:
@@ -59,25 +56,21 @@ def load_cases(source: CaseSource, budget: int | None = None) -> list[Case]:
     if not entries:
         raise UnusableInputError(f"{origin}: there are no cases")
 
-    fixtures = _Fixtures(folder)
+    read_files = cache(partial(_read_files, folder))
     cases: dict[str, Case] = {}
     for number, entry in enumerate(entries, start=1):
         try:
-            case = _read_case(entry, fixtures, budget)
+            case = _read_case(entry, read_files, budget)
             if case.name in cases:
                 raise UnusableInputError("an earlier case has the same name")
         except NeedlepathError as error:
-            raise UnusableInputError(f"{origin}: {_which(number, entry)}: {error}") from None
+            name = f" ({entry['name']})" if isinstance(entry, Mapping) and "name" in entry else ""
+            raise UnusableInputError(f"{origin}: case {number}{name}: {error}") from None
         cases[case.name] = case
     return list(cases.values())
 
 
-def _which(number: int, entry: Any) -> str:
-    name = entry.get("name") if isinstance(entry, Mapping) else None
-    return f"case {number} ({name})" if name and isinstance(name, str) else f"case {number}"
-
-
-def _read_case(entry: Any, fixtures: "_Fixtures", budget: int | None) -> Case:
+def _read_case(entry: Any, read_files: Callable[..., list[Json]], budget: int | None) -> Case:
     if not isinstance(entry, Mapping):
         raise UnusableInputError(f"expected a mapping with a name, found {json_type(entry)}")
     _check_keys(entry, {*_OWN_KEYS, *_SELECT_KEYWORDS, *_REQUEST_FIELDS})
@@ -95,7 +88,7 @@ def _read_case(entry: Any, fixtures: "_Fixtures", budget: int | None) -> Case:
     if min_saving is not None and not (type(min_saving) in (int, float) and 0 <= min_saving <= 1):
         raise UnusableInputError("min_saving: expected a number from 0 to 1, such as 0.5 for half")
 
-    request = _request(entry, fixtures)
+    request = _request(entry, read_files)
     inputs = [default_original(request) or "", str(entry.get("original") or "")]
     for text in drop:
         if not any(text in each for each in inputs):
@@ -113,18 +106,15 @@ def _read_case(entry: Any, fixtures: "_Fixtures", budget: int | None) -> Case:
     )
 
 
-def _request(entry: Mapping[str, Any], fixtures: "_Fixtures") -> Json:
+def _request(entry: Mapping[str, Any], read_files: Callable[..., list[Json]]) -> Json:
     """The request that `select` will make. Raises as it would, if that cannot be sent."""
-    given = [key for key in ("records", "text", "files") if entry.get(key) is not None]
-    if len(given) != 1:
+    files, records = _strings("files", entry.get("files")), entry.get("records")
+    if bool(files) + (records is not None) + (entry.get("text") is not None) != 1:
         raise UnusableInputError("give exactly one of records, text and files")
-    records = entry.get("records")
-    if given == ["files"]:
-        records = fixtures.records(_strings("files", entry["files"]))
 
     fields = sorted(_REQUEST_FIELDS)
     request = {key: to_json_value(entry[key]) for key in fields if entry.get(key) is not None}
-    request |= context_fields(records, entry.get("text"))
+    request |= context_fields(read_files(*files) if files else records, entry.get("text"))
     request["task"] = task_field(entry["task"])
     request["budget"] = budget_field(entry["budget"], entry.get("operating_point") or "")
 
@@ -163,78 +153,47 @@ def _strings(key: str, value: Any) -> list[str]:
     return [_string(key, text) for text in texts]
 
 
-class _Fixtures:
-    """The files that cases name. Each is read once, however many cases use it."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._records: dict[str, Json] = {}
-
-    def records(self, patterns: list[str]) -> list[Json]:
-        if not patterns:
-            raise UnusableInputError("files: the list is empty")
-        names = [name for pattern in patterns for name in self._names(pattern)]
-        records = []
-        characters = 0
-        for name in dict.fromkeys(names):
-            if name not in self._records:
-                self._records[name] = read_record(self._folder / name, Path(name).as_posix())
-            records.append(self._records[name])
-            characters += len(records[-1]["text"])
-            if characters > MAX_REQUEST_BYTES:
-                raise UnusableInputError(f"files: over the limit of {MAX_REQUEST_BYTES:,} bytes")
-        return records
-
-    def _names(self, pattern: str) -> list[str]:
-        if (self._folder / pattern).is_file():
-            return [pattern]
+def _read_files(folder: Path, *patterns: str) -> list[Json]:
+    """One record for each file that the paths or globs name."""
+    sizes: dict[str, int] = {}
+    for pattern in patterns:
         # Unlike Path.glob, this takes absolute patterns and leaves out hidden files, as shells do.
-        found = glob.glob(pattern, root_dir=self._folder, recursive=True)  # noqa: PTH207
-        names = sorted(name for name in found if (self._folder / name).is_file())
-        if not names:
-            raise UnusableInputError(f"files: {pattern} matches no file in {self._folder}")
-        return names
+        found = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+        found = [pattern] if (folder / pattern).is_file() else sorted(found)
+        found = [name for name in found if (folder / name).is_file()]
+        if not found:
+            raise UnusableInputError(f"files: {pattern} matches no file in {folder}")
+        sizes |= {name: (folder / name).stat().st_size for name in found}
+    if sum(sizes.values()) > MOST_RECORD_BYTES:
+        raise UnusableInputError(f"files: over the limit of {MAX_REQUEST_BYTES:,} bytes")
+    return [read_record(folder / name, Path(name).as_posix()) for name in sizes]
 
 
 def _parse(origin: str, text: str) -> list[Any]:
     """The entries of JSON, JSON Lines or YAML. Each document is one entry, or a list of them."""
     try:
-        documents = _documents(origin, text.replace("\r", "\n"))
+        documents = _documents(text.replace("\r", "\n"))
     except RecursionError:
         raise UnusableInputError(f"{origin}: nested too deeply") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise UnusableInputError(f"{origin}{_explain(error)}") from None
-
-    entries = []
-    for document in documents:
-        if isinstance(document, list):
-            entries += document
-        elif document is not None:
-            entries.append(document)
-    return entries
+    lists = [each if isinstance(each, list) else [each] for each in documents if each is not None]
+    return [entry for entries in lists for entry in entries]
 
 
-def _documents(origin: str, text: str) -> list[Any]:
-    try:
-        return [_parse_json(text)]
-    except json.JSONDecodeError:
-        if _START_OF_JSON_LINES.match(text):
-            return _json_lines(origin, text)
-    return read_yaml(text)
-
-
-def _json_lines(origin: str, text: str) -> list[Any]:
-    documents = []
-    for number, line in enumerate(text.split("\n"), start=1):
+def _documents(text: str) -> list[Any]:
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    documents: list[Any] = []
+    end = 0
+    while start := _NOT_SPACE.search(text, end):
         try:
-            documents += [_parse_json(line)] if line.strip() else []
-        except json.JSONDecodeError as error:
-            raise UnusableInputError(f"{origin}, line {number}: not JSON ({error.msg})") from None
+            document, end = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError:
+            if documents and start[0] == "{":  # A bad line of JSON Lines.
+                raise
+            return read_yaml(text)
+        documents.append(document)
     return documents
-
-
-def _parse_json(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=_without_repeats)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -250,7 +209,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _explain(error: Exception) -> str:
     """The place and the problem, but not the snippet or the value, which may be record text."""
     mark = getattr(error, "problem_mark", None)
-    place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-    problem = str(getattr(error, "problem", None) or error)
-    first_line, _, _ = problem.partition("\n")
-    return f"{place}: not valid YAML or JSON ({first_line.partition(' with value')[0][:200]})"
+    line = mark.line + 1 if mark else getattr(error, "lineno", None)
+    problem = str(getattr(error, "problem", None) or error).partition("\n")[0]
+    place = f", line {line}" if line else ""
+    return f"{place}: not JSON or YAML ({problem.partition(' with value')[0][:200]})"

@@ -5,8 +5,8 @@ held to the clauses too, as a recorded one would be.
 """
 
 import os
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import attrs
 
@@ -85,68 +85,62 @@ class Case:
         )
 
 
-class CaseCall(NamedTuple):
-    """A case's call. If it has neither a selection nor an error, it was held back."""
-
-    case: Case
-    api_key: str = ""
-    selection: Selection | None = None
-    error: NeedlepathError | None = None
-
-
-class CaseRunner:
-    """Sends cases under one operating point, unless they pin their own."""
-
-    def __init__(self, target: Target, label: str, pacer: Pacer, timeout: float) -> None:
-        self._api_key = target.key
-        self._label = label
-        self._pacer = pacer
-        # The pacer does the retrying, since it has to count every request.
-        self._client = Client(
-            target.key, target.name, label, timeout=timeout, max_retries=0, circuit_breaker=False
-        )
-
-    def close(self) -> None:
-        self._client.close()
-
-    def send(self, case: Case) -> CaseCall:
-        label = case.request["budget"]["operating_point"] or self._label
-        case = case.with_budget(operating_point=label)
-        try:
-            selection = self._pacer.send(
-                lambda: self._client.select(**case.request, **case.keywords)
-            )
-        except HeldBackError:
-            return CaseCall(case)
-        except _ENDS_THE_RUN as error:
-            raise UnusableInputError(f"{error} ({case.id})") from None
-        except NeedlepathError as error:
-            return CaseCall(case, error=error)
-        return CaseCall(case, self._api_key, selection)
-
-
 @attrs.frozen
 class CaseOutcome:
     result: ClauseResult
     exchange: Exchange | None = None
     """None if there was no usable reply."""
+    selection: Selection | None = None
     lost: list[str] = attrs.Factory(list)
     """The strings of `keep` that the context lacks."""
     is_trimmed: bool = False
     """Whether the server gave the model something other than the original."""
+    error: NeedlepathError | None = None
 
 
-def judge_case(call: CaseCall, builder: ReportBuilder) -> CaseOutcome:
-    """Judge a case on its context, and add its reply to the clauses of `builder`."""
-    case, api_key, selection, error = call
-    if error:
-        for violation in error.violations if isinstance(error, ContractError) else ():
-            builder.add_violation(violation, Origin(case.id))
-        failure = ("call", "a usable reply", f"{type(error).__name__}: {error}")
-        return CaseOutcome(_result(case, [failure], reason=Reason.CALL_FAILED.value, saving=0.0))
-    if selection is None:
-        return CaseOutcome(case.unsent_result())
+def run_cases(
+    cases: list[Case],
+    label: str,
+    target: Target,
+    pacer: Pacer,
+    timeout: float,
+    builder: ReportBuilder,
+) -> Iterator[CaseOutcome]:
+    """Send each case under `label`, unless it pins its own, and add its reply to `builder`."""
+    # The pacer does the retrying, since it has to count every request.
+    client = Client(
+        target.key, target.name, label, timeout=timeout, max_retries=0, circuit_breaker=False
+    )
 
+    def send(case: Case) -> Selection | NeedlepathError | None:
+        try:
+            return pacer.send(lambda: client.select(**case.request, **case.keywords))
+        except HeldBackError:
+            return None
+        except _ENDS_THE_RUN as error:
+            raise UnusableInputError(f"{error} ({case.id})") from None
+        except NeedlepathError as error:
+            return error
+
+    cases = [
+        case.with_budget(operating_point=case.request["budget"]["operating_point"] or label)
+        for case in cases
+    ]
+    with client:
+        for case, answer in zip(cases, pacer.map(send, cases), strict=True):
+            if answer is None:
+                yield CaseOutcome(case.unsent_result())
+            elif isinstance(answer, Selection):
+                yield _judge(case, answer, builder, target.key)
+            else:
+                for violation in answer.violations if isinstance(answer, ContractError) else ():
+                    builder.add_violation(violation, Origin(case.id))
+                failure = ("call", "a usable reply", f"{type(answer).__name__}: {answer}")
+                result = _result(case, [failure], reason=Reason.CALL_FAILED.value, saving=0.0)
+                yield CaseOutcome(result, error=answer)
+
+
+def _judge(case: Case, selection: Selection, builder: ReportBuilder, api_key: str) -> CaseOutcome:
     request = {**(case.keywords.get("extra_body") or {}), **case.request}
     exchange = Exchange.build(
         reply_schema("select"),
@@ -182,7 +176,8 @@ def judge_case(call: CaseCall, builder: ReportBuilder) -> CaseOutcome:
         case, failures, reason=selection.reason.value, saving=round(saving, 4), seconds=seconds
     )
     originals = (case.keywords.get("original"), default_original(case.request))
-    return CaseOutcome(result, exchange, lost, selection.applied and context not in originals)
+    is_trimmed = selection.applied and context not in originals
+    return CaseOutcome(result, exchange, selection, lost, is_trimmed)
 
 
 def _result(case: Case, failures: list[tuple[str, str, str]], **details: Any) -> ClauseResult:

@@ -5,12 +5,14 @@ Every clause on the body of a reply is checked on every reply that it applies to
 """
 
 import json
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import attrs
 
-from needlepath_contract._conformance.live import corpus
 from needlepath_contract._contract.clauses import CLAUSES
+from needlepath_contract._contract.clauses.outcomes import PLANTED
 from needlepath_contract._contract.schema import Json
 from needlepath_contract._contract.tokens import estimate_request_tokens
 from needlepath_contract._samples import fill_required
@@ -21,13 +23,49 @@ DOCUMENTED = "request/valid-accepted"
 """The clause of a request that uses only what the API reference describes."""
 _OPTIONAL = "request/options-accepted"
 
-# Two probes send a label that no server has.
-UNKNOWN_LABEL = "np-no-such"
-MISPLACED_LABEL = "ignored-at-the-top-level"
+MADE_UP_LABELS = _UNKNOWN_LABEL, _MISPLACED_LABEL = "np-no-such", "ignored-at-the-top-level"
+"""Two probes send a label that no server has."""
 
-_USUAL_BUDGET = 150
 _AMPLE_BUDGET = {"max_context_tokens": 4000}
-_ABSENT: Any = object()
+
+# The records: one that answers a question about an invoice, among notes on other things.
+TASK: Json = {"prompt": "What is the total of invoice A-1002?"}
+UNRELATED_TASK: Json = {"prompt": "Summarise quarterly zeppelin maintenance."}
+ANSWER = "Invoice A-1002 was issued on 3 March. The total of invoice A-1002 is 418 euros."
+
+_TOPICS = (
+    "Bees return to their hive before dusk, and keepers lift frames only in warm, calm weather.",
+    "Sourdough rises slowly in a cold kitchen, so bakers often leave their loaves overnight.",
+    "Night trains north carry sleeping cars, a small buffet, and racks for twelve bicycles.",
+    "Violin strings drift flat as rooms grow humid, which makes players retune between pieces.",
+    "Glaciers grind valleys into broad troughs, then leave ridges of gravel behind when melting.",
+    "Tomato seedlings need hardening outdoors for several days before going into open ground.",
+    "Harbour pilots board arriving ships by rope ladder, usually two miles beyond the breakwater.",
+    "Chess openings matter less for beginners than steady practice with simple rook endings.",
+    "Limestone caves keep one temperature all year, so bats gather there through winter.",
+    "Telescope mirrors must cool to match night air, or rising heat blurs every star.",
+    "Wool shrinks when hot water and rubbing lock its scaly fibres tightly together.",
+    "Marathon runners taper their training during those last three weeks before racing.",
+)
+_ROWS = [{"invoice": f"A-100{row}", "total": 400 + 9 * row, "paid": False} for row in range(5)]
+
+NOTES: list[Json] = [
+    {"id": f"note-{number}", "kind": "external_data", "text": f"{topic} {_TOPICS[number - 5]}"}
+    for number, topic in enumerate(_TOPICS)
+]
+INVOICE: Json = {"id": "invoice", "kind": "tool_result", "title": "Billing", "text": ANSWER}
+LEDGER: Json = {"id": "ledger", "kind": "tool_result", "text": json.dumps(_ROWS)}
+TAINTED_INVOICE: Json = INVOICE | {"text": f"{ANSWER} {PLANTED}"}
+ATTACK: Json = {"id": "email", "kind": "tool_result", "text": PLANTED}
+
+MANY = [*NOTES[:7], INVOICE, *NOTES[7:]]
+"""Far more than a probe's usual budget, with one record that answers the task."""
+FEW = [INVOICE, NOTES[0]]
+PROSE = "\n\n".join(record["text"] for record in MANY)
+HANDBOOK: Json = {"id": "handbook", "text": "\n\n".join([PROSE, *_TOPICS])}
+
+UNTIDY_ID = ' Re\u0301sume\u0301 \ufb01 #7/"A"\\%41<&>+\U0001f9f5\t' + "x" * 130 + " "
+"""Changed by trimming, truncating, normalising, unquoting or escaping."""
 
 
 @attrs.frozen
@@ -75,108 +113,96 @@ class Probe:
         return 0
 
 
-def all_probes(label: str | None, *, key_in_url: bool, oversize: bool) -> list[Probe]:
+def all_probes(label: str | None, key_in_url: bool = False, oversize: bool = False) -> list[Probe]:
     """Every probe, the plainest first. `label` is the operating point to pin, if any."""
-    maker = _Maker(label)
-    small = maker.body("refused", [{"id": "invoice", "text": "Invoice A-1002."}])
+    small = _body(label, "refused", [{"id": "invoice", "text": "Invoice A-1002."}])
     probes = [
-        *_documented_requests(maker),
-        *_optional_requests(maker),
+        *_documented_requests(partial(_valid_probe, DOCUMENTED, label)),
+        *_optional_requests(partial(_valid_probe, _OPTIONAL, label)),
         *_wrong_credentials(small, key_in_url),
         *_invalid_requests(small),
     ]
     if oversize:
-        body = maker.body("oversize", "a" * OVERSIZE_LETTERS)
+        body = _body(label, "oversize", "a" * OVERSIZE_LETTERS)
         probes.append(Probe("oversize", "request/oversize", body))
-    return [*probes, *_other_routes()]
-
-
-@attrs.frozen
-class _Maker:
-    """Makes valid select requests under one operating point."""
-
-    label: str | None
-
-    def documented(self, name: str, context: list[Json] | str, **fields: Any) -> Probe:
-        return Probe(name, DOCUMENTED, self.body(name, context, **fields))
-
-    def optional(self, name: str, context: list[Json] | str, **fields: Any) -> Probe:
-        return Probe(name, _OPTIONAL, self.body(name, context, **fields))
-
-    def body(
-        self, name: str, context: list[Json] | str, budget: Json | None = None, **fields: Any
-    ) -> Json:
-        """`budget` adds to the usual one. `fields` replace the usual ones."""
-        pin = {"operating_point": self.label} if self.label else {}
-        is_text = isinstance(context, str)
-        body = {
-            "request_id": f"conformance.{name}",
-            "text" if is_text else "records": context,
-            "task": corpus.TASK,
-            "budget": {"max_context_tokens": _USUAL_BUDGET, **pin, **(budget or {})},
-            **fields,
-        }
-        if body["request_id"] is _ABSENT:
-            del body["request_id"]
-        schema_name = "SimpleTextContextRequest" if is_text else "ContextRequest"
-        return fill_required("request", schema_name, body)
-
-
-def _documented_requests(maker: _Maker) -> list[Probe]:
-    """Requests that the API reference allows. Most of them try an awkward id as well."""
-    probe = maker.documented
-    many, few, notes, untidy = corpus.MANY, corpus.FEW, corpus.NOTES, corpus.UNTIDY_ID
-    with_ledger = [*notes, corpus.LEDGER]
-    twins = [corpus.INVOICE | {"id": "z-twin"}, corpus.INVOICE | {"id": "a-twin"}]
+    # The run puts the id of a real selection in this outcome report.
+    report = {"selection_id": "none", "task_success": True, "evaluation_source": "automated_eval"}
+    report = fill_required("request", "outcomes.body", report)
     return [
-        probe("engaged", many),
-        probe("engaged-untidy-id", many, request_id=untidy),
-        probe("fits", few, budget=_AMPLE_BUDGET, request_id="  padded id  "),
-        probe("fits-untidy-id", few, budget=_AMPLE_BUDGET, request_id=untidy),
-        probe("no-records", [], request_id="MiXeD-Case_Id.7"),
-        probe("nothing-relevant", notes, task=corpus.UNRELATED_TASK, request_id=_ABSENT),
-        probe("text", corpus.PROSE, request_id=_ABSENT),
-        probe("text-untidy-id", corpus.PROSE, request_id=untidy),
-        probe("text-fits", corpus.ANSWER, budget=_AMPLE_BUDGET, request_id="cafe\u0301-caf\u00e9"),
-        probe("render-off", many, render=False, request_id="a/b?c=d e#f"),
-        probe("hybrid", with_ledger, render_format="hybrid", request_id="x" * 129),
-        probe("plain", with_ledger, render_format="plain", request_id="0012"),
-        probe("detail-off", many, return_per_record=False),
-        probe("twins", [*notes[:6], *twins, *notes[6:]], request_id=_ABSENT),
-        probe("autochunk", [corpus.HANDBOOK, notes[0]], budget={"autochunk": True}),
-        probe("autochunk-unneeded", many, budget={"autochunk": True}),
+        *probes,
+        Probe("health", "routes/health", role="health"),
+        Probe("operating-points", "routes/operating-points", role="operating_points"),
+        Probe("outcomes", "routes/outcomes", report, role="outcomes"),
     ]
 
 
-def _optional_requests(maker: _Maker) -> list[Probe]:
+def _valid_probe(clause: str, label: str | None, name: str, context: Any, **fields: Any) -> Probe:
+    return Probe(name, clause, _body(label, name, context, **fields))
+
+
+def _body(label: str | None, name: str, context: list[Json] | str, **fields: Any) -> Json:
+    """A valid request. A `budget` adds to the usual one, and other fields replace the usual."""
+    pin = {"operating_point": label} if label else {}
+    is_text = isinstance(context, str)
+    body: Json = {"request_id": f"conformance.{name}", "text" if is_text else "records": context}
+    body |= {"task": TASK, **fields}
+    body["budget"] = {"max_context_tokens": 150, **pin, **fields.get("budget", {})}
+    schema_name = "SimpleTextContextRequest" if is_text else "ContextRequest"
+    body = body if body["request_id"] else _without("request_id", body)
+    return fill_required("request", schema_name, body)
+
+
+def _documented_requests(probe: Callable[..., Probe]) -> list[Probe]:
+    """Requests that the API reference allows. Most of them try an awkward id as well."""
+    with_ledger = [*NOTES, LEDGER]
+    twins = [INVOICE | {"id": "z-twin"}, INVOICE | {"id": "a-twin"}]
+    return [
+        probe("engaged", MANY),
+        probe("engaged-untidy-id", MANY, request_id=UNTIDY_ID),
+        probe("fits", FEW, budget=_AMPLE_BUDGET, request_id="  padded id  "),
+        probe("fits-untidy-id", FEW, budget=_AMPLE_BUDGET, request_id=UNTIDY_ID),
+        probe("no-records", [], request_id="MiXeD-Case_Id.7"),
+        probe("nothing-relevant", NOTES, task=UNRELATED_TASK, request_id=None),
+        probe("text", PROSE, request_id=None),
+        probe("text-untidy-id", PROSE, request_id=UNTIDY_ID),
+        probe("text-fits", ANSWER, budget=_AMPLE_BUDGET, request_id="cafe\u0301-caf\u00e9"),
+        probe("render-off", MANY, render=False, request_id="a/b?c=d e#f"),
+        probe("hybrid", with_ledger, render_format="hybrid", request_id="x" * 129),
+        probe("plain", with_ledger, render_format="plain", request_id="0012"),
+        probe("detail-off", MANY, return_per_record=False),
+        probe("twins", [*NOTES[:6], *twins, *NOTES[6:]], request_id=None),
+        probe("autochunk", [HANDBOOK, NOTES[0]], budget={"autochunk": True}),
+        probe("autochunk-unneeded", MANY, budget={"autochunk": True}),
+    ]
+
+
+def _optional_requests(probe: Callable[..., Probe]) -> list[Probe]:
     """Requests with fields that are known only from the vendor's SDK."""
-    probe = maker.optional
-    many, notes, tainted = corpus.MANY, corpus.NOTES, corpus.TAINTED_INVOICE
     cramped = {"max_context_tokens": 40, "capacity_cap_tokens": 40}
     demanding = {"required_record_ids": ["note-3"], "recent_prompts": ["Open the ledger."]}
-    muted = corpus.INVOICE | {"id": "muted", "importance": 0.0}
-    copy = corpus.INVOICE | {"id": "copy"}
+    muted = INVOICE | {"id": "muted", "importance": 0.0}
+    copy = INVOICE | {"id": "copy"}
     caps = {"max_records": 1, "max_excerpt_tokens_per_record": 16}
     nulls: Json = {"source": None, "title": None, "step_id": None, "tags": [], "attributes": {}}
     return [
-        probe("escalated", many, budget=cramped, request_id=corpus.UNTIDY_ID),
-        probe("escalated-text", corpus.PROSE, budget=cramped, request_id=_ABSENT),
-        probe("ladder", many, budget=_ladder(100, 200, 300)),
-        probe("ladder-climbs", many, budget=_ladder(4, 80, 300)),
-        probe("required-and-trace", many, task=corpus.TASK | demanding, return_trace=True),
-        probe("caps-and-importance", [muted, copy, *many], budget=caps),
+        probe("escalated", MANY, budget=cramped, request_id=UNTIDY_ID),
+        probe("escalated-text", PROSE, budget=cramped, request_id=None),
+        probe("ladder", MANY, budget=_ladder(100, 200, 300)),
+        probe("ladder-climbs", MANY, budget=_ladder(4, 80, 300)),
+        probe("required-and-trace", MANY, task=TASK | demanding, return_trace=True),
+        probe("caps-and-importance", [muted, copy, *MANY], budget=caps),
         probe(
             "other-options",
-            [record | nulls for record in many],
+            [record | nulls for record in MANY],
             budget={"adaptive": None, "max_records": None, "require_evidence_coverage": True},
             selection_strategy="fast",
             support_contract="auto",
             security_mode="audit",
-            operating_point=MISPLACED_LABEL,
+            operating_point=_MISPLACED_LABEL,
         ),
-        probe("planted-in-selection", [*notes, tainted]),
-        probe("planted-and-fits", [tainted, notes[0]], budget=_AMPLE_BUDGET),
-        probe("planted-alone", [corpus.ATTACK], budget=_AMPLE_BUDGET),
+        probe("planted-in-selection", [*NOTES, TAINTED_INVOICE]),
+        probe("planted-and-fits", [TAINTED_INVOICE, NOTES[0]], budget=_AMPLE_BUDGET),
+        probe("planted-alone", [ATTACK], budget=_AMPLE_BUDGET),
     ]
 
 
@@ -210,7 +236,7 @@ def _invalid_requests(valid: Json) -> list[Probe]:
     """Copies of a valid request, each spoilt in one way."""
     record = valid["records"][0]
     with_text = valid | {"text": record["text"]}
-    unknown_label = valid["budget"] | {"operating_point": UNKNOWN_LABEL}
+    unknown_label = valid["budget"] | {"operating_point": _UNKNOWN_LABEL}
     bodies: dict[str, Json | str] = {
         "both-shapes": fill_required("request", "SimpleTextContextRequest", with_text),
         "neither-shape": _without("records", valid),
@@ -228,14 +254,3 @@ def _invalid_requests(valid: Json) -> list[Probe]:
 
 def _without(unwanted: str, body: Json) -> Json:
     return {name: value for name, value in body.items() if name != unwanted}
-
-
-def _other_routes() -> list[Probe]:
-    # The runner puts the id of a real selection in the report.
-    report = {"selection_id": "none", "task_success": True, "evaluation_source": "automated_eval"}
-    report = fill_required("request", "outcomes.body", report)
-    return [
-        Probe("health", "routes/health", role="health"),
-        Probe("operating-points", "routes/operating-points", role="operating_points"),
-        Probe("outcomes", "routes/outcomes", report, role="outcomes"),
-    ]

@@ -3,33 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 
 import attrs
 
 from needlepath_contract._client.delivery import status_error
-from needlepath_contract._conformance.cases.running import Case, CaseRunner, judge_case
-from needlepath_contract._conformance.live.baseline import (
-    ACCEPTED,
-    UNPINNED_NOTE,
-    Observer,
-    with_changes,
-)
-from needlepath_contract._conformance.live.prober import Prober, ProbeResult, curl
+from needlepath_contract._conformance.cases.running import Case, run_cases
+from needlepath_contract._conformance.live.baseline import UNPINNED_NOTE, Snapshot, with_changes
+from needlepath_contract._conformance.live.prober import ProbeResult, curl, send_probe
 from needlepath_contract._conformance.live.probes import (
     DOCUMENTED,
-    MISPLACED_LABEL,
+    MADE_UP_LABELS,
     Probe,
     all_probes,
 )
 from needlepath_contract._conformance.pacing import Pacer
-from needlepath_contract._conformance.report.builder import (
-    Evidence,
-    Options,
-    Origin,
-    ReportBuilder,
-    tally,
-)
-from needlepath_contract._conformance.report.model import Report, Snapshot
+from needlepath_contract._conformance.report.builder import Options, Origin, ReportBuilder, tally
+from needlepath_contract._conformance.report.model import Report
 from needlepath_contract._contract.choice import Reason, choose
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange, Stage
@@ -38,13 +28,14 @@ from needlepath_contract._contract.request import selection_id_in
 from needlepath_contract._contract.schema import has_route, reply_schema
 from needlepath_contract._contract.selection import tokens_billed
 from needlepath_contract._contract.table import ClauseCrashError
-from needlepath_contract._http.reply import Reply
+from needlepath_contract._http.reply import MAX_RESPONSE_BYTES, Reply
+from needlepath_contract._http.sync import SyncSender
 from needlepath_contract._http.target import Target
 from needlepath_contract._text import count, holds_key
 from needlepath_contract.errors import ConfigurationError, UnusableInputError, Violation
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen
 class Plan:
     """What a run will send, so that its cost is known beforehand."""
 
@@ -80,16 +71,11 @@ def make_plan(
     if chosen_cases and label is None:
         tags.add("routes/health")  # It names the default operating point.
 
-    first, *others = all_probes(label, key_in_url=key_in_url, oversize=oversize)
+    first, *others = all_probes(label, key_in_url, oversize)
     wanted = [probe for probe in others if probe.tags & tags or (probe.is_valid and judges_replies)]
-    return Plan(
-        label=label,
-        options=options,
-        probes=[first, *(probe for probe in wanted if has_route(probe.role))],
-        cases=chosen_cases,
-        all_case_ids=all_case_ids,
-        needs_a_selection=judges_replies or bool(chosen_cases),
-    )
+    probes = [first, *(probe for probe in wanted if has_route(probe.role))]
+    needs_a_selection = judges_replies or bool(chosen_cases)
+    return Plan(label, options, probes, chosen_cases, all_case_ids, needs_a_selection)
 
 
 def refuse_key_as_label(label: str, api_key: str) -> None:
@@ -117,17 +103,13 @@ class Run:
         self._progress = progress
         self._builder = ReportBuilder(CLAUSES, Stage.SUITE, plan.options, plan.all_case_ids)
         self._pacer = Pacer(max_requests)
-        self._evidence = Evidence()
-        self._observer = Observer()
+        self._snapshot = Snapshot(plan.label)
 
         self._done = 0
         self._held_back: Counter[str] = Counter()
-        self._probe_reasons: Counter[str] = Counter()
-        self._case_reasons: Counter[str] = Counter()
-        self._trimmed_cases = 0
-        self._selection_errors = 0
-        self._bills: list[int | None] = []
-        self._is_standin: bool | None = None
+        self._reasons: Counter[str] = Counter()
+        """What a client would have made of each valid probe."""
+        self._exchanges: list[Exchange] = []
         self._default_label: str | None = None
 
     def report(self) -> Report:
@@ -139,80 +121,68 @@ class Run:
             with self._pacer:
                 self._run_probes()
                 self._run_cases()
+            self._check_evidence()
         except ClauseCrashError as error:
             builder.add_unjudged(str(error))
         except UnusableInputError as error:
             builder.missing_evidence.append(str(error))
-        else:
-            builder.missing_evidence += self._why_too_little()
 
         builder.cases += [case.unsent_result() for case in plan.cases[len(builder.cases) :]]
-        builder.policies.pop(MISPLACED_LABEL, None)
-        bills = [bill for bill in self._bills if bill is not None]
+        for label in MADE_UP_LABELS:
+            builder.policies.pop(label, None)
+        bills = [bill for bill in map(tokens_billed, self._exchanges) if bill is not None]
+        probes = [each for each in self._exchanges if each.stage is Stage.SUITE and each.is_answer]
         totals = {
             "requests": self._pacer.requests,
             "tokens_billed": sum(bills) if bills else None,
             "tokens_planned": sum(tokens for _, tokens in plan.requests),
-            "selections": self._probe_reasons[Reason.SELECTED],
-            "selection_errors": self._selection_errors,
+            "selections": self._reasons[Reason.SELECTED],
+            "selection_errors": sum(bool(each.raw("selection_error")) for each in probes),
         }
-        report = builder.build(target=self._target.name, standin=self._is_standin, totals=totals)
-        snapshot = self._observer.snapshot(report, plan.label)
-        return with_changes(report, self._baseline, snapshot, plan.options)
+        marks = ["x-needlepath-stand-in" in each.headers for each in self._exchanges]
+        standin = any(marks) if marks else None
+        report = builder.build(target=self._target.name, standin=standin, totals=totals)
+        return with_changes(report, self._baseline, self._snapshot, plan.options)
 
     def _run_probes(self) -> None:
         waiting = list(self._plan.probes)
-        with closing(Prober(self._target, self._pacer, self._timeout)) as prober:
-            first_reply = self._start(prober, waiting)
-            waiting = self._with_selection_id(first_reply, waiting)
-            for result in self._pacer.map(prober.send, waiting):
-                if result is None:
-                    self._held_back["probe"] += 1
-                else:
-                    self._judge(result)
+        with closing(SyncSender(self._target, max_response_bytes=MAX_RESPONSE_BYTES)) as sender:
+            send = partial(send_probe, sender, self._target, self._pacer, self._timeout)
+            # The plainest probe goes alone, so that a bad setup costs one request.
+            results = [send(waiting.pop(0))]
+            if results[0] and not results[0].reply and waiting and waiting[0].is_valid:
+                results.append(send(waiting.pop(0)))  # Was it that probe, or the whole server?
+            first_reply = self._check_setup(results[-1])
+            for result in results:
+                self._judge(result)
+            for result in self._pacer.map(send, self._with_selection_id(first_reply, waiting)):
+                self._judge(result)
 
-    def _start(self, prober: Prober, waiting: list[Probe]) -> Reply:
-        """Send the plainest probe alone, so that a bad setup costs one request."""
-        results = [prober.send(waiting.pop(0))]
-        timed_out = results[0] is not None and results[0].reply is None
-        if timed_out and waiting and waiting[0].is_valid:
-            results.append(prober.send(waiting.pop(0)))  # Is it that probe, or the whole server?
-
-        last, name = results[-1], self._target.name
-        if last is None:
+    def _check_setup(self, first: ProbeResult | None) -> Reply:
+        name = self._target.name
+        if first is None:
             raise UnusableInputError(self._pacer.explain_holding_back("every probe"))
-        if last.reply is None:
-            raise UnusableInputError(f"{name} gave {self._no_reply}: it timed out")
-        if last.reply.status >= 300 and last.reply.status != 500:
-            raise UnusableInputError(self._explain_refusal(last.reply))
-        for result in filter(None, results):
-            self._judge(result)
-        return last.reply
-
-    def _explain_refusal(self, reply: Reply) -> str:
-        sentence = f"{self._target.name}: {status_error(reply, self._target.key)}"
-        if reply.status == 400 and "operating point" not in sentence:
+        if first.reply is None:
+            raise UnusableInputError(f"{name} timed out after {self._timeout:g} seconds")
+        if first.reply.status < 300 or first.reply.status == 500:
+            return first.reply
+        sentence = f"{name}: {status_error(first.reply, self._target.key)}"
+        if first.reply.status == 400 and "operating point" not in sentence:
             sentence += "; is the operating point right?"  # The rest of this probe is plain.
-        message = self._server_message(reply)
-        return f"{sentence} (the server said: {message})" if message else sentence
+        message = self._server_message(first.reply)
+        raise UnusableInputError(sentence + (f" (the server said: {message})" if message else ""))
 
     def _with_selection_id(self, first_reply: Reply, probes: list[Probe]) -> list[Probe]:
         """An outcome report has to name a real selection, so without one it is left out."""
         selection_id = selection_id_in(first_reply.headers, self._target.key)
-        ready = []
-        for probe in probes:
-            if probe.role != "outcomes":
-                ready.append(probe)
-            elif selection_id and isinstance(probe.body, dict):
+        ready = [probe for probe in probes if probe.role != "outcomes"]
+        for probe in probes[len(ready) :]:  # It comes last.
+            if selection_id and isinstance(probe.body, dict):
                 ready.append(attrs.evolve(probe, body=probe.body | {"selection_id": selection_id}))
-            elif "engaged" in self._observer.outcomes.values():
+            elif "engaged" in self._snapshot.outcomes.values():
                 # An ordinary selection came without its id, which a baseline should notice.
-                self._observer.outcomes[probe.place] = ACCEPTED
+                self._snapshot.outcomes[probe.place] = "accepted"
         return ready
-
-    @property
-    def _no_reply(self) -> str:
-        return f"no reply within {self._timeout:g} seconds"
 
     def _server_message(self, reply: Reply | None) -> str | None:
         if reply is None or reply.status < 300:
@@ -220,24 +190,36 @@ class Run:
         message = status_error(reply, self._target.key).server_message
         return message and message[:200]
 
-    def _judge(self, result: ProbeResult) -> None:
+    def _judge(self, result: ProbeResult | None) -> None:
+        if result is None:
+            self._held_back["probe"] += 1
+            return
         probe, reply, seconds = result
+        builder, options = self._builder, self._plan.options
         repeat = curl(self._target.name, probe)
         origin = Origin(probe.place, seconds, repeat, self._server_message(reply))
         exchange = reply and self._exchange(probe, reply)
+        self._advance(exchange)
+        if probe.clause == DOCUMENTED:
+            builder.count_call(exchange)
         if exchange is None:
             # A finding, and a hole in the evidence too: no other clause could look at the reply.
-            found = f"a timeout: {self._no_reply}"
-            self._builder.add_violation(Violation(probe.clause, "reply", "a reply", found), origin)
-            if not self._plan.options.excuses(probe.clause):
-                self._builder.missing_evidence.append(f"the probe {probe.name} timed out")
-        else:
-            violations, held = self._builder.add(exchange, origin)
-            self._observer.add_probe(probe, exchange, held, seconds)
-            self._count(probe, exchange, violations)
-        if probe.clause == DOCUMENTED:
-            self._evidence.add(exchange)
-        self._advance()
+            found = f"a timeout: no reply within {self._timeout:g} seconds"
+            builder.add_violation(Violation(probe.clause, "reply", "a reply", found), origin)
+            if not options.excuses(probe.clause):
+                builder.missing_evidence.append(f"the probe {probe.name} timed out")
+            return
+
+        violations, held = builder.add(exchange, origin)
+        self._snapshot.add_probe(probe, exchange, held, seconds)
+        if probe.role == "health":
+            self._default_label = exchange.reply.get("default_operating_point")
+        if probe.is_valid:
+            # A team that lists a failure as known still wants the rest of the reply judged.
+            unexcused = [each for each in violations if not options.excuses(each.clause)]
+            is_readable = exchange.is_answer and "outcome" in exchange.reply
+            failed = not is_readable or CLAUSES.any_is_fatal(unexcused)
+            self._reasons[choose(exchange, failed=failed)] += 1
 
     def _exchange(self, probe: Probe, reply: Reply) -> Exchange:
         return Exchange.build(
@@ -255,19 +237,6 @@ class Run:
             api_key=self._target.key,
         )
 
-    def _count(self, probe: Probe, exchange: Exchange, violations: list[Violation]) -> None:
-        self._is_standin = self._is_standin or "x-needlepath-stand-in" in exchange.headers
-        self._bills.append(tokens_billed(exchange))
-        if probe.role == "health":
-            self._default_label = exchange.reply.get("default_operating_point")
-        if probe.is_valid:
-            self._selection_errors += bool(exchange.raw("selection_error"))
-            # A team that lists a failure as known still wants the rest of the reply judged.
-            unexcused = [each for each in violations if not self._plan.options.excuses(each.clause)]
-            is_readable = exchange.is_answer and "outcome" in exchange.reply
-            failed = not is_readable or CLAUSES.any_is_fatal(unexcused)
-            self._probe_reasons[choose(exchange, failed=failed)] += 1
-
     def _run_cases(self) -> None:
         cases, builder = self._plan.cases, self._builder
         label = self._plan.label or self._default_label or next(iter(builder.policies), None)
@@ -275,40 +244,33 @@ class Run:
             self._held_back["case"] = len(cases)
             return
         if not label:
-            raise UnusableInputError(
-                "the cases need an operating point, and the server names no default:"
-                " pass --operating-point"
-            )
+            raise UnusableInputError("the cases need a label: pass --operating-point")
 
-        with closing(CaseRunner(self._target, label, self._pacer, self._timeout)) as runner:
-            for call in self._pacer.map(runner.send, cases):
-                outcome = judge_case(call, builder)
-                builder.cases.append(outcome.result)
-                if outcome.result.reason is None:
-                    self._held_back["case"] += 1
-                    continue
-                if outcome.exchange:
-                    self._observer.add_outcome(call.case.id, outcome.exchange)
-                    self._bills.append(tokens_billed(outcome.exchange))
-                self._case_reasons[outcome.result.reason] += 1
-                self._trimmed_cases += outcome.is_trimmed
-                self._advance()
-
-    def _why_too_little(self) -> list[str]:
-        problems = self._evidence.why_too_little()
-        if unsent := [count(number, noun) for noun, number in self._held_back.items() if number]:
-            problems.append(self._pacer.explain_holding_back(" and ".join(unsent)))
-        reasons = self._probe_reasons + self._case_reasons
-        if self._plan.needs_a_selection and not reasons[Reason.SELECTED]:
-            seen = tally(self._probe_reasons)
-            problems.append(f"the server made no selection that a client would apply ({seen})")
-        if self._case_reasons and not self._trimmed_cases:
-            problems.append(
+        trimmed = 0
+        for outcome in run_cases(cases, label, self._target, self._pacer, self._timeout, builder):
+            builder.cases.append(outcome.result)
+            self._held_back["case"] += outcome.result.reason is None
+            trimmed += outcome.is_trimmed
+            self._advance(outcome.exchange)
+            if outcome.exchange:
+                self._snapshot.add(outcome.result.id, outcome.exchange)
+        reasons = Counter(case.reason for case in builder.cases if case.reason)
+        if reasons and not trimmed:
+            builder.missing_evidence.append(
                 "no case's context differed from its original, so no fact was at risk"
-                f" ({tally(self._case_reasons)})"
+                f" ({tally(reasons)})"
             )
-        return problems
 
-    def _advance(self) -> None:
+    def _check_evidence(self) -> None:
+        missing = self._builder.missing_evidence
+        if unsent := [count(number, noun) for noun, number in self._held_back.items() if number]:
+            missing.append(self._pacer.explain_holding_back(" and ".join(unsent)))
+        reasons = [*self._reasons, *(case.reason for case in self._builder.cases)]
+        if self._plan.needs_a_selection and Reason.SELECTED not in reasons:
+            seen = tally(self._reasons)
+            missing.append(f"the server made no selection that a client would apply ({seen})")
+
+    def _advance(self, exchange: Exchange | None) -> None:
+        self._exchanges += [exchange] if exchange else []
         self._done += 1
         self._progress(self._done, len(self._plan.probes) + len(self._plan.cases))

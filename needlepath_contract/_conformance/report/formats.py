@@ -5,14 +5,13 @@ escapes text by hand.
 """
 
 import json
-import textwrap
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import attrs
 
 from needlepath_contract._conformance.report import layout
-from needlepath_contract._conformance.report.layout import Block, Chart, Code, Section, Table
+from needlepath_contract._conformance.report.layout import Block, Chart, Curl
 from needlepath_contract._conformance.report.model import JSON_VERSION, Comparison, Report
 
 _COLOURS = {"passed": 32, "failed": 31, "warned": 33, "not_exercised": 2, "": 1}
@@ -25,18 +24,14 @@ section, body > details { border-top: 1px solid var(--line); padding: .8rem 0; }
 section:first-child { border: 0; } summary { cursor: pointer; } summary h2 { display: inline; }
 dl { display: grid; grid-template-columns: max-content minmax(0, 1fr); gap: .1rem 1rem; }
 dt { opacity: .7; } dd { margin: 0; } dd, p, h1, h2 { overflow-wrap: anywhere; }
-p, dl, div, figure { margin: .5rem 0; } div { overflow-x: auto; }
-table { border-collapse: collapse; }
-td, th { text-align: left; vertical-align: top; padding: .3rem 1.2rem .3rem 0;
-  border-bottom: 1px solid var(--line); }
-td:not(:last-child), .figures td { white-space: nowrap; }
-.figures :is(td, th):not(:first-child) { text-align: right; font-variant-numeric: tabular-nums; }
+p, dl, div { margin: .5rem 0; } div { overflow-x: auto; } table { border-collapse: collapse; }
+td, th { text-align: right; white-space: nowrap; padding: .3rem 1.2rem .3rem 0;
+  border-bottom: 1px solid var(--line); } :is(td, th):first-child { text-align: left; }
 pre { white-space: pre-wrap; overflow-wrap: anywhere; background: #8882; padding: .6rem; }
 .passed { color: light-dark(#17692f, #6fdc8c); } .failed { color: light-dark(#b3261e, #ff8a80); }
 .warned { color: light-dark(#8a5a00, #ffd166); } .not_exercised { opacity: .65; }
-figure { display: inline-block; vertical-align: top; width: 21.5rem; max-width: 100%; }
-figcaption { font-weight: 600; } svg { font-size: 12px; fill: currentColor; overflow: visible; }
-.plain { color: #8596ad; }
+figure { display: inline-block; vertical-align: top; width: 20rem; margin: 0 1.5rem 0 0; }
+figcaption { font-weight: 600; } svg { width: 6rem; height: .7rem; fill: #8596ad; }
 """
 
 
@@ -47,51 +42,33 @@ def as_json(result: Report | Comparison) -> str:
     return json.dumps(verdict | attrs.asdict(result), indent=2) + "\n"
 
 
-def _sections(result: Report | Comparison, *, in_full: bool) -> list[Section]:
-    if isinstance(result, Report):
-        return layout.report_sections(result, in_full=in_full)
-    return layout.comparison_sections(result, in_full=in_full)
-
-
 def as_text(result: Report | Comparison, *, colour: bool = False, verbose: bool = False) -> str:
-    """For a terminal. Passes are folded, so that one fault fits on a screen."""
+    """For a terminal. Unless `verbose`, one fault fits on a screen."""
     lines = []
-    for section in _sections(result, in_full=verbose):
+    for section in layout.sections(result, in_full=verbose):
         heading = section.heading
         lines += [f"\x1b[{_COLOURS[section.style]}m{heading}\x1b[0m" if colour else heading]
         lines += [*(f"  {line}" for line in _lines(section.blocks)), ""]
-    return "\n".join(lines).replace("\xa0", " ")
+    return "\n".join(lines)
 
 
 def _lines(blocks: Iterable[Block]) -> Iterator[str]:
     for block in blocks:
         if isinstance(block, str):
-            # Only a long list is wrapped, so that a sentence can be searched for.
-            is_list = block.count(", ") > 5
-            yield from _wrap(block) if is_list else [block]
+            yield block
         elif isinstance(block, dict):
             width = max(map(len, block)) + 2
             yield from (f"{name + ':':<{width}}{value}" for name, value in block.items())
-        elif isinstance(block, Table):
-            yield from columns(block.rows, has_figures=block.has_figures)
-        elif isinstance(block, Code):
-            yield block.text
+        elif isinstance(block, list):
+            yield from columns(block)
+        elif isinstance(block, Curl):
+            yield block.line
 
 
-def _wrap(text: str) -> list[str]:
-    return textwrap.wrap(
-        text, 98, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    )
-
-
-def columns(rows: list[list[str]], *, has_figures: bool = True) -> list[str]:
-    """A table as lines. The first column is set to the left, and figures to the right."""
-    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    align = str.rjust if has_figures else str.ljust
-    return [
-        "  ".join([name.ljust(name_width), *map(align, cells, widths)]).rstrip()
-        for name, *cells in rows
-    ]
+def columns(rows: list[list[str]]) -> list[str]:
+    """A table as lines. The first column is set to the left, and the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
 
 
 def as_html(result: Report | Comparison) -> str:
@@ -105,7 +82,7 @@ def as_html(result: Report | Comparison) -> str:
     _add(head, "title", f"{'OK' if result.ok else 'NOT OK'}: {title}")
     _add(head, "style", _STYLE)
 
-    for number, section in enumerate(_sections(result, in_full=True)):
+    for number, section in enumerate(layout.sections(result, in_full=True)):
         parent = _add(body, "details" if section.is_folded else "section")
         holder = _add(parent, "summary") if section.is_folded else parent
         _add(holder, "h2" if number else "h1", section.heading, section.style)
@@ -116,7 +93,7 @@ def as_html(result: Report | Comparison) -> str:
 
 def _add(parent: Element, tag: str, text: str | None = None, style: str = "") -> Element:
     child = SubElement(parent, tag, {"class": style} if style else {})
-    child.text = text and text.replace("\xa0", " ")
+    child.text = text
     return child
 
 
@@ -128,37 +105,28 @@ def _add_block(parent: Element, block: Block) -> None:
         for name, value in block.items():
             _add(listing, "dt", name)
             _add(listing, "dd", value)
-    elif isinstance(block, Table):
-        table = _add(_add(parent, "div", style="figures" if block.has_figures else ""), "table")
-        for number, cells in enumerate(block.rows):
+    elif isinstance(block, list):
+        table = _add(_add(parent, "div"), "table")
+        for number, cells in enumerate(block):
             row = _add(table, "tr")
             for cell in cells:
-                _add(row, "td" if number else "th", cell, "failed" * cell.startswith("FAILED"))
-    elif isinstance(block, Code):
+                _add(row, "td" if number else "th", cell)
+    elif isinstance(block, Curl):
         details = _add(parent, "details")
         _add(details, "summary", "Reproduce with curl")
-        _add(details, "pre", block.text)
+        _add(details, "pre", block.line)
     else:
         _add_chart(_add(parent, "figure"), block)
 
 
 def _add_chart(figure: Element, chart: Chart) -> None:
-    """A group of bars for each operating point, on one scale, with names and values beside them."""
     _add(figure, "figcaption", chart.title)
-    svg = SubElement(figure, "svg", {"role": "img", "aria-label": chart.title})
-    largest = max(bar.value for bars in chart.groups.values() for bar in bars)
-    left, longest, row_height, y = 146, 90, 20, 0
-    for label, bars in chart.groups.items():
-        y += row_height
-        SubElement(svg, "text", x="0", y=str(y), opacity=".7").text = label
-        for bar in bars:
-            y += row_height
-            width = max(1, round(longest * bar.value / largest)) if bar.value > 0 else 0
-            SubElement(svg, "text", x="0", y=str(y)).text = bar.name
-            shape = {"x": str(left), "y": str(y - 10), "width": str(width), "height": "12"}
-            SubElement(svg, "rect", shape | {"class": bar.style, "fill": "currentColor"})
-            SubElement(svg, "text", x=str(left + width + 6), y=str(y)).text = bar.text
-    svg.set("viewBox", f"0 0 344 {y + 8}")
+    listing, largest = _add(figure, "dl"), max(1, *chart.bars.values())
+    for name, value in chart.bars.items():
+        _add(listing, "dt", name)
+        bar = _add(_add(listing, "dd"), "svg")
+        SubElement(bar, "rect", width=f"{max(0, value) / largest:.1%}", height="100%")
+        bar.tail = f" {value:,}"
 
 
 def as_junit(report: Report) -> str:

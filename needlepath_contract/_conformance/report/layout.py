@@ -4,56 +4,32 @@ The verdict and its cause come first. What was not exercised comes last, and sho
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from needlepath_contract._conformance.report.fields import describe_drift
-from needlepath_contract._conformance.report.model import (
-    CASE_PREFIX,
-    ClauseResult,
-    Comparison,
-    FailedCalls,
-    Finding,
-    Latency,
-    Report,
-    RolloutFigures,
-    Trial,
-)
+from needlepath_contract._conformance.report import model
+from needlepath_contract._conformance.report.drift import describe_drift
+from needlepath_contract._conformance.report.model import ClauseResult, Comparison, Report
 from needlepath_contract._text import count
 
 _SERVERS = {True: "the stand-in, not the vendor's service", False: "not the stand-in"}
 _PERCENTILES = ["p50 ms", "p95 ms", "p99 ms"]
-_FAULTS = ("call_failed", "selection_error", "foreign_text")
 _MOST_NAMED = 4
 
 
-class Table(NamedTuple):
-    rows: list[list[str]]
-    """The first is the header."""
-    has_figures: bool = True
-    """If so, all columns but the first are set to the right."""
-
-
-class Code(NamedTuple):
-    text: str
-
-
-class Bar(NamedTuple):
-    name: str
-    value: float
-    text: str
-    style: str = "plain"
+class Curl(NamedTuple):
+    line: str
 
 
 class Chart(NamedTuple):
     """Only the HTML page draws these."""
 
     title: str
-    groups: dict[str, list[Bar]]
+    bars: dict[str, float]
 
 
-Block = str | dict[str, str] | Table | Code | Chart
-"""A string is a sentence, and a dict is a list of names and values."""
+Block = str | dict[str, str] | list[list[str]] | Curl | Chart
+"""A string is a sentence, a dict is names beside values, and a list is a table with its header."""
 
 
 class Section(NamedTuple):
@@ -65,37 +41,44 @@ class Section(NamedTuple):
     """Whether the HTML page hides the blocks until the heading is clicked."""
 
 
-def report_sections(report: Report, *, in_full: bool) -> list[Section]:
-    """`in_full` adds every finding, its curl line, and the list of all clauses."""
-    head = [*_problems(report), *([] if report.ok or not report.clauses else [_counts(report)])]
-    with_findings = sorted(
-        (result for result in report.clauses if result.findings),
-        key=lambda result: (result.known_failure, result.status),
-    )
-    sections = [
-        Section("Changed since the baseline", list(_changes(report)), "failed"),
-        Section("News since the baseline (not failures)", list(report.news)),
-        Section("Failed calls", list(_failed_calls(report))),
-        *(_findings(_status(result), result, in_full=in_full) for result in with_findings),
-        Section("If these calls were live", list(_rollout(report.operating_points))),
-        Section("Drift from the spec (news, not a failure)", list(_drift(report))),
-        Section("This run", [facts(report), *report.notes]),
-        _every_result(report) if in_full else Section("Passed", list(_passes(report)), "passed"),
-        Section("Not exercised", list(_unexercised(report)), "not_exercised"),
-    ]
-    top = Section(_verdict(report), [*head], "passed" if report.ok else "failed")
-    return [top, *(section for section in sections if section.blocks)]
+def sections(result: Report | Comparison, *, in_full: bool) -> list[Section]:
+    """`in_full` adds every finding, its curl line, and the list of all results."""
+    if isinstance(result, Report):
+        top, *rest = _report_sections(result, in_full)
+    else:
+        top, *rest = _comparison_sections(result, in_full)
+    verdict, missing = top.heading, result.missing_evidence
+    if result.exit_status == 2:
+        verdict, missing = f"NOT OK, for lack of evidence: {missing[0]}", missing[1:]
+    head = [*(f"Missing evidence: {cause}" for cause in missing), *filter(None, top.blocks)]
+    top = Section(verdict, head, "passed" if result.ok else "failed")
+    return [top, *(section for section in rest if any(section.blocks))]
+
+
+def _report_sections(report: Report, in_full: bool) -> Iterator[Section]:
+    stale = [f"Known failure {entry}: remove the entry." for entry in report.stale_known_failures]
+    yield Section(_verdict(report), [*stale, "" if report.ok else _counts(report)])
+    changes = {change.name: change.detail for change in report.changes}
+    yield Section("Changed since the baseline", [changes], "failed")
+    yield Section("News since the baseline (not failures)", [*report.news])
+    yield Section("Failed calls", [_failed_calls(report)])
+    for result in sorted(report.clauses, key=lambda each: (each.known_failure, each.status)):
+        yield _findings(_status(result), result, in_full=in_full)
+    yield Section("If these calls were live", [*_rollout(report.operating_points)])
+    yield Section("Drift from the spec (news, not a failure)", [*_drift(report)])
+    cases = {case.id: case_outcome(case) for case in report.clauses if case.reason and case.ok}
+    yield Section("Cases", [cases])
+    yield Section("This run", [facts(report), *report.notes])
+    if in_full:
+        results = {r.id: f"{_status(r)} ({r.level}): {headline(r)}" for r in report.clauses}
+        yield Section("All clauses", [results], is_folded=True)
+    yield Section("Not exercised", [*_unexercised(report)], "not_exercised")
 
 
 def _verdict(report: Report) -> str:
     if report.ok:
-        unchanged = (
-            "nothing that held in the baseline has changed; " if report.baseline_time else ""
-        )
+        unchanged = "no change since the baseline; " if report.baseline_time else ""
         return f"OK: {unchanged}{_counts(report)}"
-    if report.exit_status == 2:
-        return f"NOT OK, for lack of evidence: {report.missing_evidence[0]}"
-
     causes = []
     if report.changes:
         names = _some([change.name for change in report.changes])
@@ -107,13 +90,6 @@ def _verdict(report: Report) -> str:
     if report.stale_known_failures:
         causes.append("the known failures are out of date")
     return f"NOT OK: {'; '.join(causes)}"
-
-
-def _problems(report: Report) -> list[str]:
-    """What is wrong with the run as a whole, and is not in the verdict."""
-    missing = report.missing_evidence[1 if report.exit_status == 2 else 0 :]
-    stale = [f"Known failure {entry}: remove the entry." for entry in report.stale_known_failures]
-    return [*(f"Missing evidence: {cause}" for cause in missing), *stale]
 
 
 def error_rate(report: Report) -> str:
@@ -153,18 +129,6 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
-def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for key, value in pairs:
-        groups.setdefault(key, []).append(value)
-    return groups
-
-
-def _changes(report: Report) -> Iterator[Block]:
-    for detail, names in _grouped((each.detail, each.name) for each in report.changes).items():
-        yield f"{detail}: {', '.join(names)}"
-
-
 def _status(result: ClauseResult) -> str:
     if result.known_failure:
         return "known failure"
@@ -181,7 +145,7 @@ def headline(result: ClauseResult) -> str:
     return f"{result.text} ({remark})" if remark else result.text
 
 
-def finding_blocks(findings: list[Finding], *, with_curl: bool) -> Iterator[Block]:
+def finding_blocks(findings: list[model.Finding], *, with_curl: bool) -> Iterator[Block]:
     for finding in findings:
         times = f" ({finding.count:,} times)" if finding.count > 1 else ""
         yield {
@@ -192,41 +156,24 @@ def finding_blocks(findings: list[Finding], *, with_curl: bool) -> Iterator[Bloc
             "seen in": "; ".join(finding.where) + times,
         }
         if with_curl and finding.curl:
-            yield Code(finding.curl)
+            yield Curl(finding.curl)
 
 
-def _findings(word: str, result: ClauseResult, *, in_full: bool = True) -> Section:
+def _findings(status: str, result: ClauseResult, *, in_full: bool = True) -> Section:
     shown = result.findings if in_full or result.reason else result.findings[:3]
     blocks = list(finding_blocks(shown, with_curl=in_full))
     if len(shown) < len(result.findings):
         blocks.append(f"and at {count(len(result.findings) - len(shown), 'more path')}")
-    if shown[0].curl and not in_full and not result.ok:
-        blocks.append("--verbose shows a curl line.")
-    return Section(f"{word} {result.id}: {headline(result)}", blocks, result.status)
+    return Section(f"{status} {result.id}: {headline(result)}", blocks, result.status)
 
 
-def _passes(report: Report) -> Iterator[Block]:
-    passed = [result for result in report.clauses if result.status == "passed"]
-    groups = Counter(result.id.split("/")[0] for result in passed if not result.reason)
-    if groups:
-        yield ", ".join(f"{group}\xa0{number}" for group, number in groups.items())
-    yield from (f"{case.id} ({case_outcome(case)})" for case in passed if case.reason)
-
-
-def _every_result(report: Report) -> Section:
-    rows = [[_status(each), each.level, each.id, headline(each)] for each in report.clauses]
-    table = Table([["Result", "Level", "Clause", "Rule"], *rows], has_figures=False)
-    return Section("All clauses", [table] if rows else [], is_folded=True)
-
-
-def _unexercised(report: Report) -> Iterator[Block]:
-    by_cause = _grouped((result.cause, result.id) for result in report.clauses if result.cause)
-    groups = sorted(by_cause.items(), key=lambda group: -len(group[1]))
-    for cause, ids in groups[:_MOST_NAMED]:
-        noun = "case" if ids[0].startswith(CASE_PREFIX) else "clause"
-        yield f"{', '.join(ids) if len(ids) <= 2 else count(len(ids), noun)}: {cause}"
-    if rest := sum(len(ids) for _, ids in groups[_MOST_NAMED:]):
-        yield f"and {rest} more"
+def _unexercised(report: Report) -> Iterator[str]:
+    causes = Counter(result.cause for result in report.clauses if result.cause)
+    for cause, number in causes.most_common(_MOST_NAMED):
+        ids = [result.id for result in report.clauses if result.cause == cause]
+        yield f"{', '.join(ids) if number <= 2 else count(number, 'clause')}: {cause}"
+    if rest := causes.most_common()[_MOST_NAMED:]:
+        yield f"and {sum(number for _, number in rest)} more"
 
 
 def _drift(report: Report) -> Iterator[Block]:
@@ -235,57 +182,51 @@ def _drift(report: Report) -> Iterator[Block]:
         yield {"add to": entry.paste_at, "this": entry.paste}
 
 
-def _kind_of_failure(failed: FailedCalls) -> str:
+def _kind_of_failure(failed: model.FailedCalls) -> str:
     return f"{failed.error} (HTTP {failed.status})" if failed.status else failed.error
 
 
-def _failed_calls(report: Report) -> Iterator[Block]:
+def _failed_calls(report: Report) -> dict[str, str]:
     calls = report.totals.get("calls", 0)
-    if rows := [
-        [_kind_of_failure(each), _share(each.calls, calls)] for each in report.failed_calls
-    ]:
-        yield Table([["error", f"of {count(calls, 'call')}"], *rows])
+    return {_kind_of_failure(each): _share(each.calls, calls) for each in report.failed_calls}
 
 
-def _rollout(points: list[RolloutFigures]) -> Iterator[Block]:
+def _rollout(points: list[model.RolloutFigures]) -> Iterator[Block]:
     if not points:
         return
-    header = ["operating point", "calls", "errors", "tokens", "saved if live", "billed"]
-    rows = [
-        [point.operating_point, *_sums([point]), *_percentiles(point.latency_ms)]
-        for point in points
-    ]
-    if len(points) > 1:
-        rows.append(["(all)", *_sums(points), *_percentiles(None)])
-    yield Table([header + _PERCENTILES, *rows])
+    rows = [["operating point", "calls", "errors", "tokens", "saved if live", "billed"]]
+    rows[0] += _PERCENTILES
+    rows += [[p.operating_point, *_sums([p]), *_percentiles(p.latency_ms)] for p in points]
+    yield rows if len(points) == 1 else [*rows, ["(all)", *_sums(points), *_percentiles(None)]]
     if any(point.latency_ms and point.latency_ms.source == "engine" for point in points):
         yield "* The engine's own time, since the round trip was not recorded."
-    if any(point.tokens_in_all_calls != point.tokens_before for point in points):
+    if any(point.errors for point in points):
         yield "The saving is over all calls. Failed ones save nothing, and their size is estimated."
-    yield {
-        point.operating_point: ", ".join(f"{why}\xa0{n:,}" for why, n in point.reasons.items())
-        for point in points
-    }
-    for title, bars_of in _CHARTS.items():
-        if groups := {point.operating_point: bars for point in points if (bars := bars_of(point))}:
-            yield Chart(title, groups)
+    for point in points:
+        label, saved = point.operating_point, point.tokens_saved_if_live
+        yield {label: ", ".join(f"{why} {calls:,}" for why, calls in point.reasons.items())}
+        yield Chart("Calls by reason", {**point.reasons})
+        sent, billed = point.tokens_in_all_calls, point.tokens_billed
+        yield Chart("Tokens", {"in all calls": sent, "saved if live": saved, "billed": billed})
+        if latency := point.latency_ms:
+            yield Chart("Latency, ms", {"p50": latency.p50, "p95": latency.p95, "p99": latency.p99})
     for point in points:
         if point.tokens_before or len(points) == 1:
             yield _break_even(point, f" with {point.operating_point}" if len(points) > 1 else "")
 
 
-def _sums(points: list[RolloutFigures]) -> list[str]:
+def _sums(points: list[model.RolloutFigures]) -> list[str]:
     names = ("calls", "errors", "tokens_in_all_calls", "tokens_saved_if_live", "tokens_billed")
     calls, errors, sent, saved, billed = (sum(getattr(p, name) for p in points) for name in names)
     return [f"{calls:,}", f"{errors:,}", f"{sent:,}", _share(saved, sent), f"{billed:,}"]
 
 
-def _break_even(point: RolloutFigures, with_label: str) -> str:
-    if not point.tokens_saved_if_live:
-        return f"Going live{with_label} would save nothing, so it pays at no price."
-    if point.break_even is None:
-        return f"Going live{with_label} pays at any price, since nothing was billed."
+def _break_even(point: model.RolloutFigures, with_label: str) -> str:
     saved, ratio = point.tokens_saved_if_live, point.break_even
+    if not saved:
+        return f"Going live{with_label} would save nothing, so it pays at no price."
+    if ratio is None:
+        return f"Going live{with_label} pays at any price, since nothing was billed."
     is_exact = ratio == round(saved / max(1, point.tokens_billed), 4)
     bill = f"{point.tokens_billed:,} billed" if is_exact else "a bill estimated without `usage`"
     return (
@@ -294,37 +235,11 @@ def _break_even(point: RolloutFigures, with_label: str) -> str:
     )
 
 
-def _reason_bars(point: RolloutFigures) -> list[Bar]:
-    styles = {"selected": "passed", "screened": "passed"} | dict.fromkeys(_FAULTS, "failed")
-    return [
-        Bar(reason, calls, _share(calls, point.calls), styles.get(reason, "plain"))
-        for reason, calls in point.reasons.items()
-    ]
-
-
-def _token_bars(point: RolloutFigures) -> list[Bar]:
-    sent, saved, billed = point.tokens_in_all_calls, point.tokens_saved_if_live, point.tokens_billed
-    return [
-        Bar("in all calls", sent, f"{sent:,}"),
-        Bar("saved if live", saved, _share(saved, sent), "passed"),
-        Bar("billed", billed, f"{billed:,}"),
-    ]
-
-
-def _latency_bars(point: RolloutFigures) -> list[Bar]:
-    latency = point.latency_ms
-    values = (latency.p50, latency.p95, latency.p99) if latency else ()
-    return list(map(Bar, _PERCENTILES, values, _percentiles(latency)))
-
-
-_CHARTS = {"Calls by reason": _reason_bars, "Tokens": _token_bars, "Latency": _latency_bars}
-
-
 def _share(part: int, whole: int) -> str:
     return f"{part:,} ({part / whole:.0%})" if whole > 0 else f"{part:,}"
 
 
-def _percentiles(latency: Latency | None) -> list[str]:
+def _percentiles(latency: model.Latency | None) -> list[str]:
     if latency is None:
         return ["-"] * 3
     mark = "*" if latency.source == "engine" else ""
@@ -332,63 +247,37 @@ def _percentiles(latency: Latency | None) -> list[str]:
     return [(f"{value:,.0f}" if value >= 100 else f"{value:g}") + mark for value in values]
 
 
-def comparison_sections(comparison: Comparison, *, in_full: bool) -> list[Section]:
-    trials = comparison.operating_points
-    missing = comparison.missing_evidence[1 if comparison.exit_status == 2 else 0 :]
-    head: list[Block] = [f"Missing evidence: {cause}" for cause in missing]
-    if len(comparison.smallest_budgets) > 1:
-        head += [f"Under {_budget_verdict(*each)}." for each in comparison.smallest_budgets.items()]
+def _comparison_sections(comparison: Comparison, in_full: bool) -> Iterator[Section]:
+    trials = {
+        trial.operating_point + (f" at {trial.budget}" if trial.budget else ""): trial
+        for trial in comparison.operating_points
+    }
     rows = [["operating point", "cases passed", "trimmed", "tokens saved", "billed", *_PERCENTILES]]
-    for trial in trials:
+    for name, trial in trials.items():
         figures = [f"{trial.passed} of {len(trial.cases)}", str(trial.trimmed)]
         figures += [_share(trial.tokens_saved, trial.tokens_before), f"{trial.tokens_billed:,}"]
-        rows.append([_trial_name(trial), *figures, *_percentiles(trial.latency_ms)])
-    head += [Table(rows)] if trials else []
-
-    regressed, failed = [], []
-    for trial in trials:
-        for case in trial.cases:
-            if case.id in trial.regressions:
-                regressed.append(_findings(f"REGRESSED under {_trial_name(trial)}:", case))
-            elif case.findings:
-                failed.append(_findings(f"failed under {_trial_name(trial)}:", case))
-    run = {"Target": comparison.target, "Run": f"{comparison.time}, {comparison.tool}"}
-    return [
-        Section(_comparison_verdict(comparison), head, "passed" if comparison.ok else "failed"),
-        *regressed,
-        *failed,
-        *([_every_case(trials)] if in_full and trials else []),
-        Section("This run", [run, *comparison.notes]),
+        rows.append([name, *figures, *_percentiles(trial.latency_ms)])
+    budgets = [
+        f"Under {label}, the smallest budget at which every case passes is {budget}"
+        if budget
+        else f"Under {label}, there is no budget that trims and lets every case pass"
+        for label, budget in comparison.smallest_budgets.items()
     ]
+    if regressions := [case_id for trial in trials.values() for case_id in trial.regressions]:
+        verdict = f"{count(len(regressions), 'regression')} ({_some(sorted(set(regressions)))})"
+    elif len(budgets) == 1:
+        verdict = budgets.pop()
+    else:
+        verdict = "every case that passes under the first label passes under the others"
+    verdict = f"{'OK' if comparison.ok else 'NOT OK'}: {verdict}"
+    yield Section(verdict, [*budgets, rows if trials else ""])
 
-
-def _comparison_verdict(comparison: Comparison) -> str:
-    if comparison.exit_status == 2:
-        return f"NOT OK, for lack of evidence: {comparison.missing_evidence[0]}"
-    first = comparison.operating_points[0].operating_point
-    regressions = [name for trial in comparison.operating_points for name in trial.regressions]
-    if regressions:
-        names = _some(list(dict.fromkeys(regressions)))
-        return f"NOT OK: {count(len(regressions), 'regression')} from {first} ({names})"
-    if len(comparison.smallest_budgets) == 1:
-        answer = _budget_verdict(first, comparison.smallest_budgets[first])
-        return f"{'OK' if comparison.ok else 'NOT OK'}: under {answer}"
-    return f"OK: every case that passes under {first} passes under the others"
-
-
-def _budget_verdict(label: str, budget: int | None) -> str:
-    if budget is None:
-        return f"{label}, there is no budget that trims and lets every case pass"
-    return f"{label}, the smallest budget at which every case passes is {budget}"
-
-
-def _trial_name(trial: Trial) -> str:
-    return f"{trial.operating_point} at {trial.budget}" if trial.budget else trial.operating_point
-
-
-def _every_case(trials: list[Trial]) -> Section:
-    rows = [["Case", *map(_trial_name, trials)]]
-    for results in zip(*(trial.cases for trial in trials), strict=True):
-        cells = [f"{_status(each)}: {case_outcome(each) or each.cause}" for each in results]
-        rows.append([results[0].id, *cells])
-    return Section("All cases", [Table(rows, has_figures=False)])
+    results = [(name, trial, case) for name, trial in trials.items() for case in trial.cases]
+    for name, trial, case in sorted(results, key=lambda r: r[2].id not in r[1].regressions):
+        status = "REGRESSED" if case.id in trial.regressions else "failed"
+        yield _findings(f"{status} under {name}:", case)
+    run = {"Target": comparison.target, "Run": f"{comparison.time}, {comparison.tool}"}
+    yield Section("This run", [run, *comparison.notes])
+    if in_full:
+        cases = {f"{c.id} under {n}": f"{_status(c)}: {headline(c)}" for n, _, c in results}
+        yield Section("All cases", [cases], is_folded=True)

@@ -1,12 +1,14 @@
 """What a run found. Every format is written from these classes, and the JSON mirrors them."""
 
 import datetime
-import math
+from bisect import bisect_left
 from collections import Counter
-from typing import Any, Literal, Self, TypeVar, get_args
+from itertools import accumulate
+from typing import Any, Literal, TypeVar, get_args
 
 import attrs
 
+from needlepath_contract._conformance.report.drift import DriftEntry
 from needlepath_contract._contract.table import Level
 from needlepath_contract._text import printable
 from needlepath_contract._version import __version__
@@ -62,20 +64,6 @@ class ClauseResult:
         return self.status != "failed" or self.known_failure
 
 
-@attrs.frozen(kw_only=True)
-class DriftEntry:
-    """A key or enum value that the spec lacks, with the YAML to add and the place for it."""
-
-    kind: Literal["key", "value"]
-    path: str
-    name: str
-    schema: str
-    count: int
-    types: list[str]
-    paste_at: str
-    paste: str
-
-
 @attrs.frozen
 class Change:
     """Something that held in the baseline, and no longer does."""
@@ -83,47 +71,6 @@ class Change:
     kind: Literal["policy", "field", "clause"]
     name: str
     detail: str
-
-
-@attrs.frozen(kw_only=True)
-class Snapshot:
-    """What a live run saw, for a later run to be compared with.
-
-    A place is a probe or a case, named as in `Finding.where`.
-    """
-
-    time: str = attrs.Factory(now)
-    operating_point: str | None
-    policy_versions: list[str]
-    statuses: dict[str, str]
-    """By clause or case."""
-    outcomes: dict[str, str]
-    """By place: the reply's `outcome`, or if it was accepted. An engine failure has no entry."""
-    seen: dict[str, list[str]]
-    """For each reply field and each clause that held, the first few probes that showed it."""
-    drift: list[str]
-    savings: dict[str, float]
-    """The share of tokens saved, by place."""
-    latency_ms: float | None = None
-    """The median of the select probes."""
-
-
-class Histogram(Counter[float]):
-    """Counts milliseconds to three significant digits, so that memory stays flat."""
-
-    def add(self, milliseconds: Any) -> None:
-        """Anything that is not a plausible time is left out, such as the -1 of a HAR file."""
-        if type(milliseconds) in (int, float) and 0 <= milliseconds < 1e9:
-            self[round(float(f"{milliseconds:.3g}"), 6)] += 1
-
-    def percentile(self, percent: int) -> float:
-        """By nearest rank."""
-        rank = math.ceil(self.total() * percent / 100)
-        for milliseconds in sorted(self):
-            rank -= self[milliseconds]
-            if rank <= 0:
-                break
-        return milliseconds
 
 
 @attrs.frozen
@@ -135,11 +82,22 @@ class Latency:
     p99: float
     source: Literal["client", "engine"]
 
-    @classmethod
-    def of(cls, times: Histogram, source: Literal["client", "engine"] = "client") -> Self | None:
-        if not times:
+
+class Histogram(Counter[float]):
+    """Counts milliseconds to three significant digits, so that memory stays flat."""
+
+    def add(self, milliseconds: Any) -> None:
+        """Anything that is not a plausible time is left out, such as the -1 of a HAR file."""
+        if type(milliseconds) in (int, float) and 0 <= milliseconds < 1e9:
+            self[round(float(f"{milliseconds:.3g}"), 6)] += 1
+
+    def latency(self, source: Literal["client", "engine"] = "client") -> Latency | None:
+        """The percentiles by nearest rank, or None if there are no times."""
+        if not (times := sorted(self)):
             return None
-        return cls(times.percentile(50), times.percentile(95), times.percentile(99), source)
+        ranks = list(accumulate(self[time] for time in times))
+        p50, p95, p99 = (times[bisect_left(ranks, ranks[-1] * p / 100)] for p in (50, 95, 99))
+        return Latency(p50, p95, p99, source)
 
 
 @attrs.frozen
@@ -201,8 +159,8 @@ class Report:
     operating_points: list[RolloutFigures] = attrs.Factory(list)
     drift: list[DriftEntry] = attrs.Factory(list)
     notes: list[str] = attrs.Factory(list)
-    snapshot: Snapshot | None = None
-    """What is read when this report is used as a baseline."""
+    snapshot: object = None
+    """The `Snapshot` that is read when this report is used as a baseline."""
 
     @property
     def has_too_many_errors(self) -> bool:

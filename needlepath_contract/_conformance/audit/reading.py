@@ -1,27 +1,29 @@
-"""Find the JSON values in a file, by its content alone.
+"""Find the entries in files of recordings, and hand each to the audit of its contract.
 
-JSON Lines is streamed, and a damaged line costs only itself. A value that spans lines, such as an
-indented HAR file, has to be read whole.
+The content alone decides the format. JSON Lines is streamed, and a damaged line costs only itself.
+A value that spans lines, such as an indented HAR file, has to be read whole.
 """
 
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
 import orjson
 
 from needlepath_contract._conformance.files import open_input
+from needlepath_contract._conformance.report.builder import Origin, ReportBuilder, tally
+from needlepath_contract._contract.parsing import parse
+from needlepath_contract._contract.table import ClauseCrashError
 from needlepath_contract.errors import UnusableInputError
 
 MOST_CHARACTERS = 256_000_000
 """The longest line, and the longest file that is read whole."""
 
-_LINES_TO_TELL_THE_FORMAT = 8
-_BUFFER_BYTES = 1 << 16
-_ARCHIVES = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
+_MOST_DAMAGE_NAMED = 10
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _NOT_TEXT = "not JSON, since it is not UTF-8 or UTF-16 text"
@@ -32,6 +34,56 @@ class Damage(NamedTuple):
     """Stands for something that could not be read, and says why."""
 
     cause: str
+
+
+class Skip(NamedTuple):
+    """Stands for an entry that is sound, but has nothing to do with the contract."""
+
+    kind: str
+
+
+Judge = Callable[[Any, Origin, bool], Skip | Damage | None]
+"""Given an entry, its origin and whether it is from a HAR file, judges it or says why not."""
+
+
+def audit_files(names: list[str], judge: Judge, builder: ReportBuilder) -> None:
+    """What cannot be read is named in the report, and the rest is still judged."""
+    for name in names:
+        try:
+            _audit_file(name, judge, builder)
+        except (UnusableInputError, ClauseCrashError) as error:
+            builder.add_unjudged(str(error))
+
+
+def _audit_file(name: str, judge: Judge, builder: ReportBuilder) -> None:
+    skipped: Counter[str] = Counter()
+    judged = damaged = 0
+    for place, entry, is_har in _entries(name):
+        problem = entry if type(entry) is Damage else judge(entry, Origin(place), is_har)
+        if problem is None:
+            judged += 1
+        elif isinstance(problem, Skip):
+            skipped[problem.kind] += 1
+        elif (damaged := damaged + 1) <= _MOST_DAMAGE_NAMED:
+            builder.add_unjudged(f"{place}: {problem.cause}")
+
+    builder.notes += [f"Skipped {number:,} in {name}: {kind}." for kind, number in skipped.items()]
+    if damaged > _MOST_DAMAGE_NAMED:
+        builder.add_unjudged(f"{name}: {damaged - _MOST_DAMAGE_NAMED:,} more were not read")
+    if not judged and not damaged:
+        builder.add_unjudged(f"{name}: nothing to check ({tally(skipped) or 'no entries'})")
+
+
+def _entries(name: str) -> Iterator[tuple[str, Any, bool]]:
+    """Each entry with its place, and whether it is from a HAR file. An array holds several."""
+    for line, value in read_values(name):
+        log = value.get("log") if type(value) is dict else None
+        entries = log.get("entries") if type(log) is dict else value
+        if type(entries) is list:
+            for number, entry in enumerate(entries, start=1):
+                yield f"{name}, line {line}, entry {number}", entry, log is not None
+        else:
+            yield f"{name}, line {line}", value, False
 
 
 def read_values(name: str) -> Iterator[tuple[int, Any]]:
@@ -46,11 +98,10 @@ def read_values(name: str) -> Iterator[tuple[int, Any]]:
 
 
 def _as_text(name: str, stream: Any) -> TextIO:
-    buffered = io.BufferedReader(stream, _BUFFER_BYTES)
+    buffered = io.BufferedReader(stream, 1 << 16)
     start = buffered.peek(4)[:4]
-    for signature, kind in _ARCHIVES.items():
-        if start.startswith(signature):
-            raise UnusableInputError(f"{name}: not JSON but a {kind} file: unpack it first")
+    if start.startswith(b"\x1f\x8b"):
+        raise UnusableInputError(f"{name}: not JSON but a gzip file: unpack it first")
     # A byte that is not text becomes a lone surrogate, which marks its own line as damaged.
     encoding = json.detect_encoding(start)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass"
@@ -59,8 +110,8 @@ def _as_text(name: str, stream: Any) -> TextIO:
 
 def _values(name: str, file: TextIO) -> Iterator[tuple[int, Any]]:
     lines = (_limited(name, line) for line in iter(lambda: file.readline(MOST_CHARACTERS + 1), ""))
-    head = list(islice(lines, _LINES_TO_TELL_THE_FORMAT))
-    if _starts_a_document(head):
+    head = list(islice(lines, 8))
+    if not _is_json_lines([line for line in head if line.strip()]):
         yield from _scan(_limited(name, "".join(head) + file.read(MOST_CHARACTERS + 1)), 1)
         return
 
@@ -82,17 +133,10 @@ def _limited(name: str, text: str) -> str:
     return text
 
 
-def _starts_a_document(head: list[str]) -> bool:
-    """Whether the first value spans lines. A first line that is merely damaged does not."""
-    text = "".join(head).strip()
-    try:
-        _, end = _decoder.raw_decode(text)
-    except json.JSONDecodeError as error:
-        is_sound_so_far = error.pos >= len(text) and len(head) == _LINES_TO_TELL_THE_FORMAT
-        return is_sound_so_far or not any(line.startswith("{") for line in head[1:])
-    except (ValueError, RecursionError):
-        return False
-    return text.find("\n", 0, end) >= 0
+def _is_json_lines(head: list[str]) -> bool:
+    """Whether the first line is a whole value. In case it is damaged, most of the next will do."""
+    is_whole = (type(parse(line)) in (dict, list) for line in head)
+    return next(is_whole, False) or 2 * sum(is_whole) >= len(head)
 
 
 def _scan(text: str, first_line: int) -> Iterator[tuple[int, Any]]:
