@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from needlepath_contract._cli import explain, fail
 from needlepath_contract._conformance.report.model import made_printable
@@ -23,7 +23,7 @@ class _HasVerdict(Protocol):
 Result = TypeVar("Result", bound=_HasVerdict)
 
 
-class ReportFiles(Generic[Result]):
+class ReportFiles[Result: _HasVerdict]:
     """The files that a command was asked to write."""
 
     def __init__(
@@ -73,7 +73,7 @@ class ReportFiles(Generic[Result]):
             raise
 
 
-def finish(result: Result, files: ReportFiles[Result], shown: str) -> int:
+def finish[Result: _HasVerdict](result: Result, files: ReportFiles[Result], shown: str) -> int:
     """Write the files and the text that is shown, and return the exit status."""
     try:
         files.write(result)

@@ -394,7 +394,7 @@ def test_known_failures(suite, tmp_path, entries, status, words):
     only = ("--only", "echo/exact,tokens/saved")
     done = suite(None, "--fault", "echo/exact", "--known-failures", path, *only)
     assert done.status == status and words in done.out
-    assert status or "failed" not in done.out.splitlines()[0]
+    assert status or done.out.startswith("OK: 1 passed, 0 failed, ")
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")

@@ -157,7 +157,7 @@ def _scan(text: str, first_line: int) -> Iterator[tuple[int, Any]]:
             problem = error.msg.removesuffix(" at")
             yield first_line + text.count("\n", 0, place), Damage(f"not JSON ({problem})")
             return
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             yield line, Damage("nested too deeply, or holds a number that is too long")
             return
         yield line, value

@@ -64,7 +64,7 @@ class Case:
     def id(self) -> str:
         return CASE_PREFIX + self.name
 
-    def with_budget(self, **fields: Any) -> "Case":
+    def with_budget(self, **fields: Any) -> Case:
         budget = self.request["budget"] | fields
         return attrs.evolve(self, request=self.request | {"budget": budget})
 

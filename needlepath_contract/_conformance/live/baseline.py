@@ -197,7 +197,7 @@ def read_baseline(path: Path) -> Snapshot:
             )
         if report["totals"]["requests"]:  # A report of `check` has no such key.
             return made_printable(_infer_snapshot(report))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         pass
     raise UnusableInputError(
         f"{path}: the baseline is not a report that `conformance --json` wrote"

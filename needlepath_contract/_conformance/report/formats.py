@@ -68,7 +68,10 @@ def _lines(blocks: Iterable[Block]) -> Iterator[str]:
 def columns(rows: list[list[str]]) -> list[str]:
     """A table as lines. The first column is set to the left, and the others to the right."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)])
+        for name, *cells in rows
+    ]
 
 
 def as_html(result: Report | Comparison) -> str:

@@ -120,7 +120,7 @@ def _counts(report: Report) -> str:
     counts = Counter(_status(result).lower() for result in report.clauses)
     known = counts.pop("known failure", 0)
     order = ("passed", "failed", "warned", "not exercised")
-    listed = [f"{counts[status]} {status}" for status in order if counts[status]]
+    listed = [f"{counts[status]} {status}" for status in order]
     return ", ".join([*listed, count(known, "known failure")] if known else listed)
 
 

@@ -244,7 +244,7 @@ class Comparison:
         return self.exit_status == 0
 
 
-def made_printable(value: T) -> T:
+def made_printable[T](value: T) -> T:
     """A copy of a report, or of a part of one, whose strings are safe in a terminal and in XML."""
     copy: Any = value
     if isinstance(value, str):
