@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 @pytest.fixture
-def needlepath_standin(monkeypatch: pytest.MonkeyPatch) -> Iterator["StandIn"]:
+def needlepath_standin(monkeypatch: pytest.MonkeyPatch) -> Iterator[StandIn]:
     """A running stand-in. The NEEDLEPATH_ variables point at it, so a bare `Client()` finds it."""
     from needlepath_contract.testing import StandIn
 

@@ -1,26 +1,21 @@
 """The async client."""
 
 import asyncio
-import contextlib
-import ssl
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Self, Unpack
 
 import httpx
 
 from needlepath_contract._client import recording
 from needlepath_contract._client.base import BaseClient
-from needlepath_contract._client.call import Records, SelectCall
+from needlepath_contract._client.call import Options, Records, SelectCall
 from needlepath_contract._client.delivery import Delivery
 from needlepath_contract._contract.request import Budget, Task
 from needlepath_contract._contract.schema import Json
 from needlepath_contract._contract.selection import Selection
 from needlepath_contract._http.async_ import AsyncSender
-from needlepath_contract._http.bindings import make_bindings
 from needlepath_contract._http.reply import Reply
-from needlepath_contract.errors import ConfigurationError, NeedlepathError
-from needlepath_generated import AuthenticatedClient
+from needlepath_contract.errors import NeedlepathError
 from needlepath_generated.keywords import OutcomeFields, SelectFields
 from needlepath_generated.models import HealthResponse, OperatingPointsResponse, OutcomeResponse
 from needlepath_generated.types import UNSET, Unset
@@ -28,6 +23,10 @@ from needlepath_generated.types import UNSET, Unset
 
 class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
     """A Needlepath client for asyncio. Make one and share it: it serves any number of loops."""
+
+    _sender: AsyncSender
+    _sender_class = AsyncSender
+    _httpx_classes = httpx.AsyncClient, httpx.AsyncBaseTransport
 
     async def select(
         self,
@@ -63,7 +62,9 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
         Raises:
             NeedlepathError: The call failed, or the reply breaks the contract.
         """
-        return await self._select(SelectCall("select", self._settings, self._breaker, locals()))
+        options = Options(request_id, timeout, operating_point, shadow, extra_body, fields)
+        call = SelectCall(self._settings, records, text, task, budget, ceiling, original, options)
+        return await self._select(call)
 
     async def try_select(
         self,
@@ -89,7 +90,8 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
             InvalidRequestError: The whole original cannot be rebuilt from `records` or `text`,
                 and no `original` was given, or `original` or `ceiling` is itself invalid.
         """
-        call = SelectCall("try_select", self._settings, self._breaker, locals())
+        options = Options(request_id, timeout, operating_point, shadow, extra_body, fields)
+        call = SelectCall(self._settings, records, text, task, budget, ceiling, original, options)
         try:
             return await self._select(call)
         except NeedlepathError as error:
@@ -112,26 +114,17 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
 
     async def health(self, *, timeout: float | None = None) -> HealthResponse:
         """Ask whether the service is up."""
-        delivery = self._prepare_get("health", timeout)
-        return HealthResponse.from_dict(await self._fetch(delivery))
+        return HealthResponse.from_dict(await self._fetch(self._prepare_get("health", timeout)))
 
     async def operating_points(self, *, timeout: float | None = None) -> OperatingPointsResponse:
         """List the labels that can be pinned."""
         delivery = self._prepare_get("operating_points", timeout)
         return OperatingPointsResponse.from_dict(await self._fetch(delivery))
 
-    @property
-    def bindings(self) -> AuthenticatedClient:
-        """The generated client, on this client's URL, key, connections and deadline.
-
-        It reaches any route in the spec, with no contract checks and no retries.
-        """
-        return make_bindings(self._settings.target, self._sender, self.timeout)
-
     async def aclose(self) -> None:
         """Close this event loop's connections. Calls in flight are left to finish."""
         if self._owns_connections:
-            await _wait_until_written(self._settings.record_to)
+            await recording.wait_async(self._settings.record_to)
             await self._sender.aclose()
 
     async def __aenter__(self) -> Self:
@@ -140,26 +133,13 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    def _make_sender(
-        self,
-        ssl_context: ssl.SSLContext | None,
-        own: httpx.AsyncClient | httpx.AsyncBaseTransport | None,
-    ) -> None:
-        if not isinstance(own, httpx.AsyncClient | httpx.AsyncBaseTransport | None):
-            raise ConfigurationError("AsyncClient takes an httpx.AsyncClient or an async transport")
-        self._sender = AsyncSender(
-            self._settings.target,
-            max_response_bytes=self._settings.max_response_bytes,
-            ssl_context=ssl_context,
-            own=own,
-        )
-
     async def _select(self, call: SelectCall) -> Selection:
         try:
             with call:
                 return call.read(await self._send(call.prepare()))
         finally:
-            await _wait_until_written(call.recorded_to, call.deadline)
+            if call.recorded_to:
+                await recording.wait_async(call.recorded_to, call.deadline)
 
     async def _fetch(self, delivery: Delivery) -> Json:
         return self._checked_fields(delivery, await self._send(delivery))
@@ -176,11 +156,3 @@ class AsyncClient(BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
                     if pause is None:
                         raise
                 await asyncio.sleep(pause)
-
-
-async def _wait_until_written(path: Path | None, deadline: float | None = None) -> None:
-    if pending := recording.unwritten(path, deadline):
-        written, seconds = pending
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await asyncio.wrap_future(written)

@@ -2,13 +2,12 @@
 
 import os
 import ssl
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any, Generic, Self, TypeVar
+from types import NoneType
+from typing import Any, ClassVar, Self
 
 import attrs
-import httpx
 
 from needlepath_contract._client.breaker import Breaker
 from needlepath_contract._client.delivery import Delivery
@@ -28,14 +27,13 @@ from needlepath_contract._contract.schema import (
 )
 from needlepath_contract._contract.selection import Selection
 from needlepath_contract._contract.table import ClauseTable, Fact, Verdict
+from needlepath_contract._http.bindings import make_bindings
 from needlepath_contract._http.deadline import now
 from needlepath_contract._http.reply import MAX_RESPONSE_BYTES, Reply
 from needlepath_contract._http.target import Target, environment, setting
 from needlepath_contract.errors import ConfigurationError
+from needlepath_generated import AuthenticatedClient
 from needlepath_generated.types import UNSET, Unset
-
-HttpClient = TypeVar("HttpClient", httpx.Client, httpx.AsyncClient)
-Transport = TypeVar("Transport", httpx.BaseTransport, httpx.AsyncBaseTransport)
 
 # The replies of the other routes are held to their schemas, and to one rule.
 _OTHER_ROUTES = ClauseTable[Exchange]()
@@ -49,7 +47,10 @@ def selection_id_is_echoed(exchange: Exchange) -> Verdict:
     return wrong_selection_id(exchange) or True
 
 
-class BaseClient(ABC, Generic[HttpClient, Transport]):
+class BaseClient[HttpClient, Transport]:
+    _sender_class: ClassVar[Any]
+    _httpx_classes: ClassVar[tuple[type, type]]
+
     def __init__(
         self,
         api_key: str | None = None,
@@ -87,31 +88,36 @@ class BaseClient(ABC, Generic[HttpClient, Transport]):
             transport: Your own httpx transport, which is yours to close.
         """
         key = setting(api_key, "api_key")
+        target = Target(setting(base_url, "base_url", PRODUCTION_URL), key)
+        if circuit_breaker not in (True, False):
+            raise ConfigurationError("circuit_breaker must be True or False")
         self._settings = Settings(
-            target=Target(setting(base_url, "base_url", PRODUCTION_URL), key),
+            target=target,
             operating_point=setting(operating_point, "operating_point"),
             timeout=timeout,
             max_retries=max_retries,
             shadow=shadow,
-            circuit_breaker=circuit_breaker,
+            breaker=Breaker(target.name) if circuit_breaker else None,
             max_request_bytes=max_request_bytes,
             max_response_bytes=max_response_bytes,
             on_call=on_call,
             record_to=None if record_to is None else recording_path(record_to),
         )
-        self._breaker = Breaker(self.base_url) if circuit_breaker else None
 
         own = {"ssl_context": ssl_context, "http_client": http_client, "transport": transport}
         self._own_parts = [name for name, part in own.items() if part is not None]
         if len(self._own_parts) > 1:
             raise ConfigurationError("pass only one of ssl_context, http_client and transport")
+        if not isinstance(http_client or transport, (*self._httpx_classes, NoneType)):
+            names = " or an httpx.".join(each.__name__ for each in self._httpx_classes)
+            raise ConfigurationError(f"{type(self).__name__} takes an httpx.{names}")
         self._owns_connections = True
-        self._make_sender(ssl_context, http_client or transport)
-
-    @abstractmethod
-    def _make_sender(
-        self, ssl_context: ssl.SSLContext | None, own: HttpClient | Transport | None
-    ) -> None: ...
+        self._sender = self._sender_class(
+            target,
+            max_response_bytes=max_response_bytes,
+            ssl_context=ssl_context,
+            own=http_client or transport,
+        )
 
     @property
     def base_url(self) -> str:
@@ -137,6 +143,14 @@ class BaseClient(ABC, Generic[HttpClient, Transport]):
     def _tenant_id(self) -> str:
         return self._settings.tenant_id
 
+    @property
+    def bindings(self) -> AuthenticatedClient:
+        """The generated client, on this client's URL, key, connections and deadline.
+
+        It reaches any route in the spec, with no contract checks and no retries.
+        """
+        return make_bindings(self._settings.target, self._sender, self.timeout)
+
     def __repr__(self) -> str:
         name = type(self).__name__
         return f"{name}(base_url={self.base_url!r}, operating_point={self.operating_point!r})"
@@ -160,16 +174,12 @@ class BaseClient(ABC, Generic[HttpClient, Transport]):
                 "with_options(api_key=None) would send a tenant's text under another key: pass"
                 " the tenant's key, or leave api_key out to keep this client's"
             )
-        target = None
-        if not isinstance(api_key, Unset):
-            target = Target(self.base_url, setting(api_key, "api_key"))
-        if operating_point is not None:
-            operating_point = setting(operating_point, "operating_point")
-
+        key = None if isinstance(api_key, Unset) else setting(api_key, "api_key")
+        label = None if operating_point is None else setting(operating_point, "operating_point")
         client = self.__copy__()
         client._settings = self._settings.changed(
-            target=target,
-            operating_point=operating_point,
+            target=Target(self.base_url, key) if key else None,
+            operating_point=label,
             shadow=shadow,
             timeout=timeout,
             max_retries=max_retries,
@@ -195,29 +205,24 @@ class BaseClient(ABC, Generic[HttpClient, Transport]):
                 " is loaded. This client's key is not that variable's, so it cannot be pickled"
             )
         if self._own_parts:
-            raise ConfigurationError(
-                f"a client with its own {self._own_parts[0]} cannot be pickled"
-            )
+            raise ConfigurationError(f"a client's own {self._own_parts[0]} cannot be pickled")
         options = attrs.asdict(settings, recurse=False)
         del options["target"], options["tenant_id"]
+        options["circuit_breaker"] = options.pop("breaker") is not None
         return partial(type(self), base_url=self.base_url, **options), ()
 
     def _prepare_get(self, role: str, timeout: float | None) -> Delivery:
-        return Delivery(self._settings.for_call(timeout), self._breaker, role, now())
+        return Delivery(self._settings.for_call(timeout), role, now(), body={})
 
     def _prepare_report(
-        self,
-        selection: str | Selection | None,
-        fields: Json,
-        extra_body: Mapping[str, Any] | None,
-        timeout: float | None,
+        self, selection: Any, fields: Json, extra_body: Any, timeout: float | None
     ) -> Delivery:
         settings, started = self._settings.for_call(timeout), now()
         selection_id = selection.selection_id if isinstance(selection, Selection) else selection
         body = outcome_report(selection_id, fields, extra_body, settings.target.key)
         route("outcomes")  # If the spec lacks the route, and so the body's schema, this says so.
         data = encode(body, named_schema("request", "outcomes.body"), settings.max_request_bytes)
-        return Delivery(settings, self._breaker, "outcomes", started, body, data)
+        return Delivery(settings, "outcomes", started, body, data)
 
     def _checked_fields(self, delivery: Delivery, reply: Reply) -> Json:
         """The fields of a reply that its model can hold. A broken contract raises."""

@@ -8,118 +8,116 @@ Failures hold back only the calls that they say something about:
 
 - Five on one key may be that tenant's own trouble, so each key has its own circuit. The circuit
   that all keys share opens when five different keys have failed, with no answer in between.
+- Timeouts are costly. After five in a row, whatever their keys, one is enough to hold a key.
 - A call that timed out after 0.05 seconds says nothing about one that will wait for 10. So a
   circuit is open only up to a certain timeout, and calls with more time pass it by.
 - Each route has its own circuits, since a working health route must not hide a failing engine.
 
-A `Hold` is a pause that the service asked one key for, with `Retry-After`. It has trials too.
+A hold is a pause that the service asked one key for, with `Retry-After`. It lasts a minute at most,
+so that one wrong header cannot turn trimming off for long. The service can then ask again.
 """
 
 import math
 import os
 import threading
 import time
+from collections import defaultdict, deque
 from functools import lru_cache
 from typing import NamedTuple
 
 from needlepath_contract import errors
-from needlepath_contract._client.log import logger, warn_now_and_then
+from needlepath_contract._client.log import logger, warn
 from needlepath_contract._http.deadline import now
 
 FAILURES_TO_OPEN = 5
 FIRST_PAUSE = 1.0
 LONGEST_PAUSE = 30.0
-LONGEST_HOLD = 3600.0
-MOST_SECONDS_BETWEEN_TRIALS = 60.0
-MOST_REMEMBERED = 8192
+LONGEST_HOLD = 60.0
+_MOST_CIRCUITS = 8192
+_FAILURES = (errors.RequestTimeoutError, errors.TransportError, errors.ServerError)
 
-# One lock for every client, since it is held only briefly. `Breaker` takes it.
-_lock = threading.Lock()
+# One lock for every client, since it is held only briefly. A log handler may re-enter it.
+_lock = threading.RLock()
 
 
 def _replace_lock() -> None:
     """A child must not wait for a lock that a thread of its parent held at the fork."""
     global _lock
-    _lock = threading.Lock()
+    _lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_replace_lock)
 
 
+class Caller(NamedTuple):
+    """What the breaker knows of one call."""
+
+    tenant_id: str
+    path: str
+    timeout: float
+    started: float
+
+
 class Circuit:
     def __init__(self, name: str) -> None:
-        self.name = name
-        self.open_up_to = 0.0
-        """The longest timeout with which five calls have failed. It is 0 while closed."""
+        self._name = name
+        self._open_up_to = 0.0  # The longest timeout that is held back, or 0 while closed.
         self._failures: dict[object, float] = {}  # Who failed, and with what timeout.
-        self._recovered_at = -math.inf
+        self.recovered_at = -math.inf
         self._pause = FIRST_PAUSE
-        self._last_trial = self._next_trial = self._trial_timeout = 0.0
+        self._next_trial = 0.0
+        self._trial: Caller | None = None
+        self._failed_last_trial: object = None
 
-    def seconds_to_wait(self, timeout: float) -> float:
+    def is_open(self, caller: Caller) -> bool:
+        return caller.timeout <= self._open_up_to
+
+    def check(self, caller: Caller) -> None:
+        """Raise unless it is time for a trial. The circuit is open."""
+        wait = self._next_trial - time.monotonic()
         # A caller with more time than the last trial had gets a trial of its own. Otherwise one
         # whose timeout is always too short could take every trial, and keep the circuit open.
-        if timeout > min(self.open_up_to, self._trial_timeout):
-            return 0.0
-        latest = self._last_trial + MOST_SECONDS_BETWEEN_TRIALS
-        return min(self._next_trial, latest) - time.monotonic()
+        if wait > 0 and not (self._trial and caller.timeout > self._trial.timeout):
+            raise errors.CircuitOpenError(f"{self._name} is down, so the call was not sent", wait)
 
-    def start_trial(self, timeout: float) -> None:
-        """The trial keeps its place only until its timeout, in case it never reports back."""
-        self._last_trial = time.monotonic()
-        self._next_trial, self._trial_timeout = self._last_trial + timeout, timeout
+    def start_trial(self, caller: Caller) -> None:
+        """A trial keeps its place only for a while, in case it never reports back."""
+        self._trial = caller
+        self._next_trial = time.monotonic() + min(caller.timeout, LONGEST_HOLD)
 
-    def cancel_trial(self) -> None:
-        self._next_trial = time.monotonic()
+    def cancel_trial(self, caller: Caller) -> None:
+        if caller is self._trial:
+            self._next_trial = time.monotonic()
+
+    def open(self, up_to: float) -> None:
+        if not self._open_up_to:
+            logger.warning("Needlepath: circuit open: %s is down.", self._name)
+        if up_to > self._open_up_to:
+            self._open_up_to, self._trial, self._pause = up_to, None, FIRST_PAUSE
+            self._next_trial = time.monotonic() + self._pause
 
     def note_answer(self, seconds: float) -> None:
         """Forget the failures of calls that would have had the time for this answer."""
         self._failures = {who: had for who, had in self._failures.items() if had < seconds}
-        if self.open_up_to and self.open_up_to >= seconds:
-            self.open_up_to, self._recovered_at = 0.0, now()
+        if self._open_up_to and self._open_up_to >= seconds:
+            self._open_up_to, self.recovered_at = 0.0, now()
+            logger.warning("Needlepath: circuit closed: %s has recovered.", self._name)
 
-    def note_failure(self, who: object, timeout: float, started: float, was_trial: bool) -> None:
+    def note_failure(self, caller: Caller, who: object, timeout: float) -> None:
         """Count a failure, once for each `who`. `timeout` is infinite if time was not the cause."""
-        if started < self._recovered_at:
-            return  # It belongs to an outage that is over.
+        if caller is self._trial and who == self._failed_last_trial:
+            self.cancel_trial(caller)  # One broken key must not use up everyone's trials.
+        elif caller is self._trial:
+            self._failed_last_trial, self._pause = who, min(self._pause * 2, LONGEST_PAUSE)
+            self._next_trial = time.monotonic() + self._pause
+
         failures = self._failures
         failures[who] = max(timeout, failures.get(who, 0.0))
-        if len(failures) > FAILURES_TO_OPEN:
+        if len(failures) > FAILURES_TO_OPEN:  # Keep those with the longest timeouts.
             del failures[min(failures, key=failures.__getitem__)]
-        open_up_to = min(failures.values()) if len(failures) == FAILURES_TO_OPEN else 0.0
-
-        if was_trial:
-            self._pause, self._trial_timeout = min(self._pause * 2, LONGEST_PAUSE), timeout
-            self._next_trial = time.monotonic() + self._pause
-        elif open_up_to > self.open_up_to:  # It opens, at least for some callers.
-            self._pause, self._trial_timeout = FIRST_PAUSE, open_up_to
-            self._last_trial = time.monotonic()
-            self._next_trial = self._last_trial + self._pause
-        self.open_up_to = open_up_to
-
-
-class Hold:
-    end = _next_trial = -math.inf
-
-    def seconds_to_wait(self) -> float:
-        return min(self.end, self._next_trial) - time.monotonic()
-
-    def put_off_next_trial(self) -> None:
-        self._next_trial = time.monotonic() + MOST_SECONDS_BETWEEN_TRIALS
-
-
-class Permit(NamedTuple):
-    """Lets one call through."""
-
-    tenant_id: str
-    timeout: float
-    started: float
-    circuits: tuple[Circuit, Circuit]
-    """The key's own, and the one that all keys share."""
-    holds: tuple[Hold, Hold]
-    """The key's hold on this route, and its hold on all routes."""
-    trial_of: list[Circuit | Hold]
+        if len(failures) == FAILURES_TO_OPEN:
+            self.open(up_to=min(failures.values()))
 
 
 class Breaker:
@@ -130,79 +128,69 @@ class Breaker:
             return Circuit(base_url + path + (" (for one key)" if tenant_id else ""))
 
         self._base_url = base_url
-        # None stands for every key, or every route. What has not been used for longest is dropped.
-        self._circuit = lru_cache(MOST_REMEMBERED)(new_circuit)
-        self._hold = lru_cache(MOST_REMEMBERED)(lambda tenant_id, path: Hold())
+        # Both go by key and route. None stands for every key, or for every route.
+        self._circuit = lru_cache(_MOST_CIRCUITS)(new_circuit)
+        self._hold_ends: dict[tuple[str, str | None], float] = {}
+        # For each route, the last few timeouts that have run out since it last answered.
+        self._timeouts = defaultdict[str, deque[float]](lambda: deque(maxlen=FAILURES_TO_OPEN))
 
-    def admit(self, tenant_id: str, path: str, timeout: float) -> Permit:
-        """Let through a call that may take `timeout` seconds, or raise `CircuitOpenError`."""
+    def _circuits(self, caller: Caller) -> tuple[Circuit, Circuit]:
+        """The key's own, and the one that all keys share."""
+        return self._circuit(caller.tenant_id, caller.path), self._circuit(None, caller.path)
+
+    def open_circuits(self, caller: Caller) -> list[Circuit]:
+        return [circuit for circuit in self._circuits(caller) if circuit.is_open(caller)]
+
+    def admit(self, caller: Caller) -> None:
+        """Let a call through, or raise `CircuitOpenError`."""
+        if self._hold_ends and (wait := self.seconds_held(caller)) > 0:
+            message = f"{self._base_url} asked for a pause (Retry-After), so the call was not sent"
+            raise errors.CircuitOpenError(message, wait)
         with _lock:
-            circuits = self._circuit(tenant_id, path), self._circuit(None, path)
-            holds = self._hold(tenant_id, path), self._hold(tenant_id, None)
-            paused = f"{self._base_url} asked for a pause (Retry-After)"
-            wait, cause = max(
-                *((each.seconds_to_wait(timeout), f"{each.name} is down") for each in circuits),
-                *((each.seconds_to_wait(), paused) for each in holds),
-            )
-            if wait > 0:
-                raise errors.CircuitOpenError(f"{cause}, so the call was not sent", wait)
-
-            permit = Permit(tenant_id, timeout, now(), circuits, holds, trial_of=[])
+            circuits = self.open_circuits(caller)
             for circuit in circuits:
-                if timeout <= circuit.open_up_to:
-                    circuit.start_trial(timeout)
-                    permit.trial_of.append(circuit)
-            for hold in holds:
-                if time.monotonic() < hold.end:
-                    hold.put_off_next_trial()
-                    permit.trial_of.append(hold)
-        return permit
+                circuit.check(caller)
+            for circuit in circuits:
+                circuit.start_trial(caller)
 
-    def seconds_until_retry(self, permit: Permit) -> float:
-        """How long a call in flight has to wait before another attempt. Infinite if it may not."""
-        if any(permit.timeout <= circuit.open_up_to for circuit in permit.circuits):
-            return math.inf
-        return max(hold.seconds_to_wait() for hold in permit.holds)
-
-    def hold(self, permit: Permit, seconds: float, *, every_route: bool) -> None:
-        """Hold back the calls on a key, as the service has asked."""
-        seconds = min(seconds, LONGEST_HOLD)
-        hold = permit.holds[1 if every_route else 0]
-        with _lock:
-            end = time.monotonic() + seconds
-            hold.end = end if hold in permit.trial_of else max(end, hold.end)
-            hold.put_off_next_trial()
-        message = f"the service asked for a pause of {seconds:g} seconds on one key."
-        warn_now_and_then(self._base_url, "pause", message)
-
-    def report(self, permit: Permit, error: BaseException | None) -> None:
+    def report(self, caller: Caller, error: BaseException | None) -> None:
         """Take note of how a call ended."""
+        was_cancelled = error is not None and not isinstance(error, errors.NeedlepathError)
         with _lock:
-            were_open = [circuit.open_up_to > 0 for circuit in permit.circuits]
-            _note_result(permit, error)
-            are_open = [circuit.open_up_to > 0 for circuit in permit.circuits]
-        for circuit, was_open, is_open in zip(permit.circuits, were_open, are_open, strict=True):
-            if is_open and not was_open:
-                logger.warning("Needlepath: circuit open: %s is down.", circuit.name)
-            elif was_open and not is_open:
-                logger.warning("Needlepath: circuit closed: %s has recovered.", circuit.name)
+            if was_cancelled or (isinstance(error, errors.ServerError) and error.retry_after):
+                # The first shows nothing about the service, and a hold deals with the second.
+                for circuit in self._circuits(caller):
+                    circuit.cancel_trial(caller)
+            elif isinstance(error, _FAILURES):
+                self._note_failure(caller, timed_out=isinstance(error, errors.RequestTimeoutError))
+            else:  # Any other reply, even a refusal, shows that the service is up.
+                self._timeouts.pop(caller.path, None)
+                for circuit in self._circuits(caller):
+                    circuit.note_answer(min(now() - caller.started, caller.timeout))
 
+    def _note_failure(self, caller: Caller, *, timed_out: bool) -> None:
+        own, shared = self._circuits(caller)
+        if caller.started < max(own.recovered_at, shared.recovered_at):
+            return  # It belongs to an outage that is over.
+        timeout = caller.timeout if timed_out else math.inf
+        own.note_failure(caller, object(), timeout)  # Each call counts here, and each key below.
+        shared.note_failure(caller, caller.tenant_id, timeout)
+        if timed_out and not shared.is_open(caller):
+            timeouts = self._timeouts[caller.path]
+            timeouts.append(timeout)
+            if len(timeouts) == FAILURES_TO_OPEN:
+                own.open(up_to=min(timeouts))
 
-def _note_result(permit: Permit, error: BaseException | None) -> None:
-    is_cancelled = not isinstance(error, errors.NeedlepathError | None)
-    if is_cancelled or (isinstance(error, errors.ServerError) and error.retry_after):
-        # The first shows nothing about the service, and a hold deals with the second.
-        for circuit in permit.circuits:
-            if circuit in permit.trial_of:
-                circuit.cancel_trial()
-    elif isinstance(error, errors.RequestTimeoutError | errors.TransportError | errors.ServerError):
-        timeout = permit.timeout if isinstance(error, errors.RequestTimeoutError) else math.inf
-        # A key's own circuit counts calls, and the shared one counts keys.
-        for circuit, who in zip(permit.circuits, (object(), permit.tenant_id), strict=True):
-            circuit.note_failure(who, timeout, permit.started, circuit in permit.trial_of)
-    else:  # Any other reply, even a refusal, shows that the service is up.
-        for circuit in permit.circuits:
-            circuit.note_answer(min(now() - permit.started, permit.timeout))
-        for hold in permit.holds:
-            if hold in permit.trial_of and not isinstance(error, errors.RateLimitError):
-                hold.end = -math.inf
+    def hold(self, caller: Caller, seconds: float, *, every_route: bool) -> None:
+        """Hold back the calls on a key, as the service has asked."""
+        scope, start = (caller.tenant_id, None if every_route else caller.path), time.monotonic()
+        with _lock:
+            ends = {each: end for each, end in self._hold_ends.items() if end > start}
+            ends[scope] = max(start + min(seconds, LONGEST_HOLD), ends.get(scope, start))
+            self._hold_ends = ends
+        message = f"the service asked for a pause of {seconds:g} seconds on one key."
+        warn(self._base_url, "pause", message)
+
+    def seconds_held(self, caller: Caller) -> float:
+        scopes = (caller.tenant_id, caller.path), (caller.tenant_id, None)
+        return max(self._hold_ends.get(scope, -math.inf) for scope in scopes) - time.monotonic()

@@ -2,20 +2,20 @@
 
 import numbers
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from needlepath_contract._client import log, recording
-from needlepath_contract._client.breaker import Breaker
 from needlepath_contract._client.delivery import Delivery
 from needlepath_contract._client.settings import Settings
 from needlepath_contract._contract import request as requests
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.original import default_original
-from needlepath_contract._contract.parsing import Unparsed, parse, parse_leniently
-from needlepath_contract._contract.schema import reply_schema, request_schema
+from needlepath_contract._contract.parsing import parse, parse_leniently
+from needlepath_contract._contract.schema import Json, reply_schema, request_schema
 from needlepath_contract._contract.selection import Selection, build_selection, tokens_billed
 from needlepath_contract._http.deadline import now
 from needlepath_contract._http.reply import Reply
@@ -24,11 +24,22 @@ from needlepath_contract.errors import InvalidRequestError, NeedlepathError, Vio
 from needlepath_generated.keywords import SelectFields
 from needlepath_generated.types import Unset
 
-Records = Iterable[requests.Record | Mapping[str, Any] | str]
+type Records = Iterable[requests.Record | Mapping[str, Any] | str]
 
 # The service ignores an `operating_point` outside the budget, without a word.
 _NOT_IN_EXTRA_BODY = ("records", "text", "request_id", "operating_point")
 _RECORDED_FACTS = ("shadow", "reason", "truncated", "error", "status", "attempts", "latency_ms")
+
+
+class Options(NamedTuple):
+    """The arguments of `select` that most calls leave out, not yet checked."""
+
+    request_id: Any
+    timeout: Any
+    operating_point: Any
+    shadow: Any
+    extra_body: Any
+    fields: Mapping[str, Any]
 
 
 class SelectCall:
@@ -39,67 +50,82 @@ class SelectCall:
     """
 
     def __init__(
-        self, method: str, settings: Settings, breaker: Breaker | None, arguments: Mapping[str, Any]
+        self,
+        settings: Settings,
+        records: Any,
+        text: Any,
+        task: Any,
+        budget: Any,
+        ceiling: int | None,
+        original: str | None,
+        options: Options,
     ) -> None:
-        """`arguments` are those of `select` or `try_select`, by name, and not yet checked."""
-        requests.check_keywords(method, arguments["fields"], SelectFields.__optional_keys__)
+        """Take in all that a fallback needs. What raises here raises from `try_select` too."""
+        requests.check_keywords(options.fields, SelectFields.__optional_keys__)
+        _check_original(original)
+        is_whole = isinstance(ceiling, numbers.Integral) and not isinstance(ceiling, bool)
+        if ceiling is not None and not (is_whole and ceiling > 0):
+            raise InvalidRequestError("ceiling must be a whole number of tokens, 1 or more")
         self._started = now()
-        self._settings = settings
-        self._breaker = breaker
-        self._arguments = dict(arguments)
-        self._origin = settings.target.name
-        self._operating_point = settings.operating_point
-
-        # The caller's context goes in first, so that it is there to fall back on after any error.
+        self._settings, self._origin = settings, settings.target.name
+        self._ceiling, self._original, self._options = ceiling, original, options
+        self._budget = budget
         self._unsent_keys: set[str] = set()
-        records, text = arguments["records"], arguments["text"]
         self._body = requests.context_fields(records, text, self._unsent_keys)
+        self._body["task"] = requests.task_field(task)
 
         # Each of these stays None if the call does not get that far.
         self._span: log.CallSpan | None = None
         self._delivery: Delivery | None = None
-        self._exchange: Exchange | None = None
         self._selection: Selection | None = None
         self.recorded_to: Path | None = None
-        self._can_fall_back = False  # Until `original` and `ceiling` are known to be valid.
 
     @property
     def deadline(self) -> float:
         return self._started + self._settings.timeout
 
     def __enter__(self) -> None:
-        if log.is_tracing():
+        # A program that has a provider has imported this already. No other pays for the import.
+        if "opentelemetry.trace" in sys.modules:
             with log.logging_errors(self._origin, "tracing"):
                 self._span = log.CallSpan()
 
     def prepare(self) -> Delivery:
         """Check the arguments, and make the request."""
-        arguments = self._arguments
-        _check_original(arguments["original"])
-        _check_ceiling(arguments["ceiling"])
-        self._can_fall_back = True
-        # The task is next, since a fallback that is over the ceiling needs its required records.
-        self._body["task"] = requests.task_field(arguments["task"])
-        settings = self._settings = self._settings.for_call(
-            arguments["timeout"], arguments["shadow"], arguments["operating_point"]
-        )
-        self._complete_body()
-        sent = requests.with_record_ids(self._body)
+        body, options = self._body, self._options
+        settings = self._settings.for_call(options.timeout, options.shadow, options.operating_point)
+        self._settings = settings
+        if ("records" in body) == ("text" in body):
+            given = "both" if "text" in body else "neither"
+            raise InvalidRequestError(f"give exactly one of records and text, not {given}")
+
+        if isinstance(options.request_id, Unset):
+            body["request_id"] = os.urandom(16).hex()
+        elif holds_key(str(options.request_id), settings.target.key):
+            raise InvalidRequestError("request_id holds the API key, and the service logs it")
+        elif options.request_id is not None:
+            body["request_id"] = requests.to_json_value(options.request_id)
+        body["budget"] = requests.budget_field(self._budget, settings.operating_point)
+        if fields := requests.to_json_value(options.fields):
+            body |= requests.without_refused_nulls(fields, "ContextRequest")
+        requests.add_extra_body(body, options.extra_body, reserved=_NOT_IN_EXTRA_BODY)
+
+        sent = requests.with_record_ids(body)
         data = requests.encode(sent, request_schema(sent), settings.max_request_bytes)
         if self._unsent_keys:
             log.log_unsent_keys(self._origin, self._unsent_keys, sent, settings.target.key)
-        self._operating_point = sent["budget"]["operating_point"]
-        self._delivery = Delivery(settings, self._breaker, "select", self._started, sent, data)
+        self._delivery = Delivery(settings, "select", self._started, sent, data)
         return self._delivery
 
     def read(self, reply: Reply) -> Selection:
         """Choose the context for a successful reply, or raise `ContractError`."""
-        self._exchange = self._exchange_for(reply, parse(reply.body))
-        return self._choose(warnings=CLAUSES.enforce(self._exchange))
+        exchange = self._exchange_for(reply, parse(reply.body))
+        warnings = CLAUSES.enforce(exchange)
+        return self._choose([*self._salvage(self._replies[:-1]), exchange], warnings)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, NeedlepathError):
-            self._choose(warnings=[], error=error)
+            self._choose(self._salvage(self._replies), warnings=[], error=error)
         if self._span:
             with log.logging_errors(self._origin, "tracing"):
                 self._span.end(self._selection, error)
@@ -112,10 +138,8 @@ class SelectCall:
 
     def fall_back(self, error: NeedlepathError) -> Selection:
         """What `try_select` gives after `error`. It raises if there is no right context to give."""
-        if self._selection is None or not self._can_fall_back:
-            raise error
-        may_be_unreadable = self._delivery is None and self._arguments["original"] is None
-        if may_be_unreadable and default_original(self._body) is None:
+        assert self._selection is not None, "leaving the `with` block makes one"
+        if not self._delivery and self._original is None and default_original(self._body) is None:
             raise InvalidRequestError(
                 f"{error}. There is no whole original to fall back on: pass each record as a"
                 " string, a Record or a mapping with a text, or pass original="
@@ -124,31 +148,9 @@ class SelectCall:
         log.log_fallback(self._origin, self._selection)
         return self._selection
 
-    def _complete_body(self) -> None:
-        arguments, body = self._arguments, self._body
-        if ("records" in body) == ("text" in body):
-            given = "both" if "text" in body else "neither"
-            raise InvalidRequestError(f"give exactly one of records and text, not {given}")
-
-        request_id = arguments["request_id"]
-        if isinstance(request_id, Unset):
-            body["request_id"] = os.urandom(16).hex()
-        elif isinstance(request_id, str) and holds_key(request_id, self._settings.target.key):
-            raise InvalidRequestError("request_id holds the API key, and the service logs it")
-        elif request_id is not None:
-            body["request_id"] = requests.to_json_value(request_id)
-
-        body["budget"] = requests.budget_field(arguments["budget"], self._settings.operating_point)
-        body.update(requests.to_json_value(arguments["fields"]))
-        requests.add_extra_body(body, arguments["extra_body"], reserved=_NOT_IN_EXTRA_BODY)
-
     @property
     def _replies(self) -> list[Reply | None]:
         return self._delivery.replies if self._delivery else []
-
-    @property
-    def _last_reply(self) -> Reply | None:
-        return self._replies[-1] if self._replies else None
 
     def _exchange_for(self, reply: Reply, parsed: Any) -> Exchange:
         # The reply is held to the caller's own request, without the ids that we gave to records.
@@ -164,41 +166,31 @@ class SelectCall:
             api_key=self._settings.target.key,
         )
 
-    def _screened_exchange(self, replies: list[Reply | None]) -> Exchange | None:
-        """The last of these replies to say that our text was flagged.
+    def _salvage(self, replies: list[Reply | None]) -> list[Exchange]:
+        """Read failed attempts. Even one that is not quite JSON may flag our text."""
+        return [self._exchange_for(each, parse_leniently(each.body)) for each in replies if each]
 
-        Even an error status, or a body that is not quite JSON, may say so.
-        """
-        for reply in filter(None, reversed(replies)):
-            parsed = parse(reply.body)
-            parsed = parse_leniently(reply.body) if isinstance(parsed, Unparsed) else parsed
-            exchange = self._exchange_for(reply, parsed)
-            if exchange.is_screened:
-                return exchange
-        return None
-
-    def _choose(self, warnings: list[Violation], error: NeedlepathError | None = None) -> Selection:
+    def _choose(
+        self,
+        exchanges: list[Exchange],
+        warnings: list[Violation],
+        error: NeedlepathError | None = None,
+    ) -> Selection:
         """Make the `Selection`. Once one attempt is screened, no later one can undo that."""
-        reply, arguments = self._last_reply, self._arguments
-        if reply and self._exchange is None:
-            self._exchange = self._exchange_for(reply, parse(reply.body))
-        exchange = self._exchange
-        if exchange is None or not exchange.is_screened:
-            others = self._replies if error else self._replies[:-1]
-            exchange = self._screened_exchange(others) or exchange
-
-        headers = reply.headers if reply else {}
+        last = exchanges[-1] if exchanges else None
+        exchange = next((each for each in reversed(exchanges) if each.is_screened), last)
+        reply, key = self._replies[-1] if self._replies else None, self._settings.target.key
         self._selection = build_selection(
             self._body,
             exchange,
-            original=arguments["original"] if isinstance(arguments["original"], str) else None,
+            original=self._original,
             sent=self._delivery.body if self._delivery else None,
             shadow=bool(self._settings.shadow),
-            ceiling=arguments["ceiling"] if self._can_fall_back else None,
+            ceiling=self._ceiling,
             error=error,
-            selection_id=requests.selection_id_in(headers, self._settings.target.key),
+            selection_id=requests.selection_id_in(reply.headers if reply else {}, key),
             warnings=warnings,
-            tokens_billed=tokens_billed(self._exchange) if self._exchange else None,
+            tokens_billed=tokens_billed(last) if last else None,
             attempts=len(self._replies),
             status=reply.status if reply else None,
             latency_ms=round((now() - self._started) * 1000, 3),
@@ -207,14 +199,18 @@ class SelectCall:
         return self._selection
 
     def _record(self, selection: Selection, path: Path) -> None:
-        metadata = selection.metadata()
-        response = self._exchange.raw_reply if self._exchange else None
-        if self._last_reply and not isinstance(response, dict):
-            response = self._last_reply.body.decode("utf-8", "replace")
-        facts = {name: metadata[name] for name in _RECORDED_FACTS}
-        facts |= {"operating_point": self._operating_point, "response": response}
-        request = self._delivery.request.content if self._delivery else b"null"
-        recording.record(path, facts, request, self._settings.target.key, self._origin)
+        metadata, delivery = selection.metadata(), self._delivery
+        facts: Json = {name: metadata[name] for name in _RECORDED_FACTS}
+        facts |= {"operating_point": self._settings.operating_point, "response": None}
+        if delivery:
+            facts["operating_point"] = self._body["budget"]["operating_point"]
+            facts["ids_added"] = requests.lacking_ids(self._body)
+        if self._replies and (reply := self._replies[-1]):
+            parsed = parse(reply.body)
+            is_an_object = isinstance(parsed, dict)
+            facts["response"] = parsed if is_an_object else reply.body.decode("utf-8", "replace")
+        request = delivery.request.content if delivery else b"null"
+        recording.record(path, facts, request, self._settings.target.key)
         self.recorded_to = path
 
 
@@ -250,9 +246,3 @@ def check_response(
 def _check_original(original: object) -> None:
     if not isinstance(original, str | None):
         raise InvalidRequestError(f"original: expected string, found {type(original).__name__}")
-
-
-def _check_ceiling(ceiling: Any) -> None:
-    is_whole = isinstance(ceiling, numbers.Integral) and not isinstance(ceiling, bool)
-    if ceiling is not None and not (is_whole and ceiling >= 1):
-        raise InvalidRequestError("ceiling must be a whole number of tokens, 1 or more")

@@ -7,7 +7,7 @@ import random
 import re
 
 from needlepath_contract import errors
-from needlepath_contract._client.breaker import Breaker, Permit
+from needlepath_contract._client.breaker import Caller
 from needlepath_contract._client.settings import Settings
 from needlepath_contract._contract.original import texts_in
 from needlepath_contract._contract.parsing import parse, string_field
@@ -23,8 +23,9 @@ _LONGEST_SERVER_MESSAGE = 2000
 # AWS API Gateway names a request in the first three, and most other proxies in the last.
 _ID_HEADERS = ("x-amzn-requestid", "x-amz-apigw-id", "apigw-requestid", "x-request-id")
 
+_REFUSED = errors.BadRequestError, "the request was refused; server_message may say why"
 _MEANINGS: dict[int, tuple[type[errors.StatusError], str]] = {
-    400: (errors.BadRequestError, "the request was refused; server_message may say why"),
+    400: _REFUSED,
     401: (errors.AuthenticationError, "the API key was rejected"),
     402: (errors.QuotaError, "the quota is used up"),
     # The gateway answers a route that it does not know with 403 too.
@@ -32,7 +33,7 @@ _MEANINGS: dict[int, tuple[type[errors.StatusError], str]] = {
     404: (errors.StatusError, "there is no such route; is the URL (base_url) right?"),
     407: (errors.StatusError, "the proxy wants credentials"),
     413: (errors.RequestTooLargeError, "the request is too large"),
-    422: (errors.BadRequestError, "the request was refused; server_message may say why"),
+    422: _REFUSED,
     429: (errors.RateLimitError, "the rate limit was reached"),
 }
 
@@ -44,35 +45,28 @@ class Delivery:
     """Use it as a context manager around the attempts, so that the breaker hears how they end."""
 
     def __init__(
-        self,
-        settings: Settings,
-        breaker: Breaker | None,
-        role: str,
-        started: float,
-        body: Json | None = None,
-        data: bytes = b"",
+        self, settings: Settings, role: str, started: float, body: Json, data: bytes = b""
     ) -> None:
         """`role` names the route, and `data` is `body`, encoded."""
-        method, self._path = route(role)
-        self.request = settings.target.request(method, self._path, data)
+        method, path = route(role)
+        self.request = settings.target.request(method, path, data)
         self.role = role
         self.body = body
         self.deadline = started + settings.timeout
         self.replies: list[Reply | None] = []
         """One for each attempt. None if it got no reply."""
         self._settings = settings
-        self._breaker = breaker
-        self._permit: Permit | None = None
+        self._breaker = settings.breaker
+        self._caller = Caller(settings.tenant_id, path, settings.timeout, now())
         self._backoff = _FIRST_PAUSE
 
     def __enter__(self) -> None:
         if self._breaker:
-            settings = self._settings
-            self._permit = self._breaker.admit(settings.tenant_id, self._path, settings.timeout)
+            self._breaker.admit(self._caller)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._breaker and self._permit:
-            self._breaker.report(self._permit, error)
+        if self._breaker:
+            self._breaker.report(self._caller, error)
 
     def start_attempt(self) -> None:
         self.replies.append(None)
@@ -84,8 +78,8 @@ class Delivery:
             return reply
         error = status_error(reply, self._settings.target.key, self.body)
         may_ask_for_pause = isinstance(error, errors.RateLimitError | errors.ServerError)
-        if self._breaker and self._permit and may_ask_for_pause and error.retry_after:
-            self._breaker.hold(self._permit, error.retry_after, every_route=reply.status == 429)
+        if self._breaker and may_ask_for_pause and error.retry_after:
+            self._breaker.hold(self._caller, error.retry_after, every_route=reply.status == 429)
         raise error
 
     def pause_after(self, error: errors.NeedlepathError) -> float | None:
@@ -93,8 +87,10 @@ class Delivery:
         if len(self.replies) > self._settings.max_retries or not is_retryable(error, self.role):
             return None
         asked = (error.retry_after or 0.0) if isinstance(error, errors.StatusError) else 0.0
-        if self._breaker and self._permit:  # Other calls may have learned more in the meantime.
-            asked = max(asked, self._breaker.seconds_until_retry(self._permit))
+        if self._breaker:  # Other calls may have learned more in the meantime.
+            if self._breaker.open_circuits(self._caller):
+                return None
+            asked = max(asked, self._breaker.seconds_held(self._caller))
         if asked > 0:
             pause = asked + _random.uniform(0, _FIRST_PAUSE)
         else:
@@ -121,24 +117,18 @@ def status_error(reply: Reply, api_key: str, request: Json | None = None) -> err
         meaning = "the request was refused; is the operating point right?"
 
     def if_harmless(name: str | None) -> str | None:
-        """A name has no `+` or `=`, but the gateway's ids are base64."""
         if not name or len(name) > 128 or holds_key(name, api_key):
             return None
-        parts = re.split("[+=]", name)
-        return (
-            name
-            if all(redact(part, api_key, texts_in(request)) == part for part in parts)
-            else None
-        )
+        parts = re.split("[+=]", name)  # A name has neither, but the gateway's ids are base64.
+        is_harmless = all(redact(part, api_key, texts_in(request)) == part for part in parts)
+        return name if is_harmless else None
 
     code = if_harmless(string_field(body, "error"))
     request_id = string_field(request, "request_id")
     ids = {name: value for name in _ID_HEADERS if (value := if_harmless(reply.headers.get(name)))}
     shown = {"request_id": if_harmless(request_id), **ids}
     for_support = ", ".join(f"{name}: {value}" for name, value in shown.items() if value)
-    message = (
-        f"HTTP {reply.status} ({code}): {meaning}" if code else f"HTTP {reply.status}: {meaning}"
-    )
+    message = f"HTTP {reply.status}{f' ({code})' if code else ''}: {meaning}"
     return kind(
         f"{message} [{for_support}]" if for_support else message,
         status=reply.status,

@@ -4,14 +4,14 @@ The logger has no handler, so Python shows its warnings unless it is told otherw
 """
 
 import logging
+import math
 import re
-import sys
 import time
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from needlepath_contract._contract.choice import Reason
 from needlepath_contract._contract.exchange import Exchange
@@ -23,87 +23,75 @@ from needlepath_contract._version import __version__
 from needlepath_contract.errors import CircuitOpenError
 
 QUIET_SECONDS = 60.0
-_MOST_KINDS = 1000
+_MOST_UNSENT_KEYS = 1000
 _MOST_OUTCOMES = 10
 _EXCEPTION_NAME = re.compile(r"\w+(Error|Exception)(?=:|$)")
 
 logger = logging.getLogger("needlepath_contract")
 
 
-class _Silence(NamedTuple):
-    until: float
-    held_back: int
-
-
 # Both go by origin, which is the service's URL or "check_response", and then by kind of warning.
 # Threads may race on them. The worst result is one line too many, and no lock can outlive a fork.
-_silences: dict[tuple[str, str], _Silence] = {}
+_silences: dict[tuple[str, str], tuple[float, int]] = {}
 _names_logged: dict[tuple[str, str], set[str]] = {}
 
 
-def warn_now_and_then(origin: str, kind: str, message: str) -> None:
+def warn(origin: str, kind: str, message: str) -> None:
     """Log `message`, unless one of this kind was logged for this origin in the last minute."""
-    now = time.monotonic()
-    silence = _silences.get((origin, kind))
-    if silence and now < silence.until:
-        _silences[origin, kind] = _Silence(silence.until, silence.held_back + 1)
+    until, skipped = _silences.get((origin, kind), (-math.inf, 0))
+    if time.monotonic() < until:
+        _silences[origin, kind] = until, skipped + 1
         return
-    if len(_silences) > _MOST_KINDS:
-        _silences.clear()
-    _silences[origin, kind] = _Silence(now + QUIET_SECONDS, 0)
-    if silence and silence.held_back:
-        message += f" ({silence.held_back:,} more since last logged)"
-    logger.warning("Needlepath: %s", message)
+    _silences[origin, kind] = time.monotonic() + QUIET_SECONDS, 0
+    more = f" ({skipped:,} more since last logged)" if skipped else ""
+    logger.warning("Needlepath: %s%s", message, more)
 
 
-def _warn_once(origin: str, kind: str, names: Iterable[str], message: str, most: int) -> None:
-    """Log the names that are new. After `most` of them, log only now and then."""
-    if len(_names_logged) > _MOST_KINDS:
-        _names_logged.clear()
+def _new_names(origin: str, kind: str, names: set[str], most: int) -> list[str]:
+    """Those of `names` that were never logged. No more than `most` ever are."""
     logged = _names_logged.setdefault((origin, kind), set())
-    new = sorted(set(names) - logged)[:most]
-    if new and len(logged) < most:
-        logged.update(new)
-        logger.warning("Needlepath: %s", message.format(", ".join(new)))
-    elif new:
-        warn_now_and_then(origin, kind, message.format(", ".join(new)))
+    new = sorted(names - logged)[: max(0, most - len(logged))]
+    logged.update(new)
+    return new
 
 
 def log_unsent_keys(origin: str, keys: set[str], request: Json, api_key: str) -> None:
-    names = (redact(key, api_key, texts_in(request)) for key in keys)
-    message = "these keys of a record are not in the spec, so they are not sent: {}"
-    _warn_once(origin, "unsent keys", names, message, _MOST_KINDS)
+    if new := _new_names(origin, "unsent keys", keys, _MOST_UNSENT_KEYS):
+        names = ", ".join(sorted(redact(key, api_key, texts_in(request)) for key in new))
+        message = "Needlepath: these keys of a record are not in the spec, so they are not sent: %s"
+        logger.warning(message, names)
 
 
 def log_surprises(origin: str, selection: Selection, exchange: Exchange | None) -> None:
     """Warn of whatever in a finished call an operator should look into."""
     if selection.truncated:
-        warn_now_and_then(origin, "truncated", "a context was cut down to its ceiling.")
+        warn(origin, "truncated", "a context was cut down to its ceiling.")
     if exchange is None or selection.reason is Reason.CALL_FAILED:
         return
 
     if selection.reason is Reason.WITHHELD:
         effect = "would be" if selection.shadow else "is"
-        message = f"screening left no usable text, so the context {effect} withheld."
-        warn_now_and_then(origin, "withheld", message)
+        warn(
+            origin, "withheld", f"screening left no usable text, so the context {effect} withheld."
+        )
     if selection.reason is Reason.FOREIGN_TEXT:
         message = "a reply held text that was never sent, so the original context is used."
-        warn_now_and_then(origin, "foreign_text", message)
+        warn(origin, "foreign_text", message)
     if selection.outcome is not None and not selection.outcome.is_known:
-        message = "the outcome {} is not in the spec. It was passed through."
         outcome = exchange.redact(str(selection.outcome))
-        _warn_once(origin, "outcome", [outcome], message, _MOST_OUTCOMES)
+        if _new_names(origin, "outcome", {outcome}, _MOST_OUTCOMES):
+            message = "Needlepath: the outcome %s is not in the spec. It was passed through."
+            logger.warning(message, outcome)
 
     policy, pinned = exchange.raw("policy_version"), exchange.operating_point
     if isinstance(policy, str) and pinned and policy != pinned:
         message = f"policy {exchange.redact(policy)} ran, but {exchange.redact(pinned)} is pinned."
-        warn_now_and_then(origin, "policy", message)
+        warn(origin, "policy", message)
     if error := exchange.raw("selection_error"):
         # Only the name of the engine's exception is shown, since its message can quote a record.
         name = _EXCEPTION_NAME.match(error) if isinstance(error, str) else None
         detail = f" ({exchange.redact(name[0])})" if name else ""
-        message = f"the engine reported a selection_error{detail}."
-        warn_now_and_then(origin, "selection_error", message)
+        warn(origin, "selection_error", f"the engine reported a selection_error{detail}.")
 
 
 def log_fallback(origin: str, selection: Selection) -> None:
@@ -113,7 +101,7 @@ def log_fallback(origin: str, selection: Selection) -> None:
     kind = type(selection.error).__name__
     used = "screened" if selection.applied else "original"
     message = f"a call failed, so the {used} context is used. {kind}: {selection.error}"
-    warn_now_and_then(origin, f"{kind} {used}", message)
+    warn(origin, f"{kind} {used}", message)
 
 
 @contextmanager
@@ -128,12 +116,7 @@ def logging_errors(origin: str, hook: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:
             cause += f" ({error.strerror})"
         message = f"{hook} raised {cause} at {frame.filename}:{frame.lineno}. The call went on."
-        warn_now_and_then(origin, f"{hook} {cause}", message)
-
-
-def is_tracing() -> bool:
-    """A program that has a provider has imported this already. No other pays for the import."""
-    return "opentelemetry.trace" in sys.modules
+        warn(origin, f"{hook} {cause}", message)
 
 
 class CallSpan:

@@ -9,52 +9,91 @@ import concurrent.futures
 import contextlib
 import datetime
 import json
+import math
 import os
 import select
 import stat
 import sys
 import threading
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
+from functools import partial
 from io import FileIO
 from pathlib import Path
-from typing import NamedTuple
 
-from needlepath_contract._client.log import logging_errors, warn_now_and_then
+from needlepath_contract._client.log import logging_errors, warn
 from needlepath_contract._contract.schema import Json
 from needlepath_contract._http.deadline import now
 from needlepath_contract._text import hide_key
+from needlepath_contract._threads import start_thread
 from needlepath_contract.errors import ConfigurationError
 
 RECORDING_VERSION = 1
-LONGEST_WAIT = 1.0
 
+_LONGEST_WAIT = 1.0
 _SHORTEST_WAIT = 0.1
 _MOST_QUEUED_BYTES = 64 * 1024 * 1024
 _OWNER_ONLY = 0o600
 
 
-class QueuedLine(NamedTuple):
-    data: bytes
-    written: Future[None]
-    queued_at: float
-    end: int
-    """The bytes that have joined its queue so far, its own included."""
+class Writer:
+    """Adds lines to one file, in order. Those that come during a write make up the next batch."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._batch: list[bytes] = []
+        self._batch_bytes = 0
+        self._blocked_from = math.inf  # When the write in progress will have taken too long.
+        self.written: Future[None] = Future()
+        """Done when every line so far has been written."""
+        self.written.set_result(None)
+
+    def add(self, line: bytes) -> None:
+        with self._lock:
+            if self._batch_bytes <= _MOST_QUEUED_BYTES:
+                if not self._batch:
+                    self.written = start_thread(partial(self._write_batch, after=self.written))
+                self._batch.append(line)
+                self._batch_bytes += len(line)
+                return
+        self.warn("a line was dropped")
+
+    def _write_batch(self, after: Future[None]) -> None:
+        after.result()
+        with self._lock:
+            lines, self._batch, self._batch_bytes = self._batch, [], 0
+        self._blocked_from = now() + _LONGEST_WAIT
+        with logging_errors(str(self._path), "record_to"), _opened(self._path) as file:
+            for line in lines:
+                _write_whole(file, line)
+                self._blocked_from = now() + _LONGEST_WAIT
+        self._blocked_from = math.inf
+
+    def seconds_to_wait(self, deadline: float | None) -> float:
+        """How long to wait for `written`.
+
+        A call gives its `deadline`. It gets a moment even past that, so that a timeout is recorded
+        before it returns, but none if the file has been blocked for a while already.
+        """
+        if deadline is None:
+            return _LONGEST_WAIT
+        end = min(max(deadline, now() + _SHORTEST_WAIT), self._blocked_from)
+        return min(end - now(), _LONGEST_WAIT)
+
+    def wait_while_moving(self) -> None:
+        while concurrent.futures.wait([self.written], _LONGEST_WAIT).not_done:
+            if now() > self._blocked_from:
+                self.warn("its last lines are lost")
+                return
+
+    def warn(self, loss: str) -> None:
+        warn(str(self._path), loss, f"record_to: {self._path} is blocked, so {loss}.")
 
 
-# A path has a queue, and a thread that empties it, only while it has lines to write.
-_queues: dict[Path, deque[QueuedLine]] = {}
-_lock = threading.Lock()
-
-
-def _forget_the_parents_lines() -> None:
-    global _queues, _lock
-    _queues, _lock = {}, threading.Lock()
-
-
+_writers: dict[Path | None, Writer] = {}
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_the_parents_lines)
+    os.register_at_fork(after_in_child=_writers.clear)  # The parent writes its own lines.
 
 
 def recording_path(given: str | os.PathLike[str]) -> Path:
@@ -72,99 +111,57 @@ def recording_path(given: str | os.PathLike[str]) -> Path:
     return path
 
 
-def record(path: Path, facts: Json, request: bytes, api_key: str, origin: str) -> None:
+def record(path: Path, facts: Json, request: bytes, api_key: str) -> None:
     """Queue the line of one call."""
     time = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
     start = json.dumps({"version": RECORDING_VERSION, "time": time, **facts}).removesuffix("}")
     # The request is JSON on one line already, and can be megabytes, so it is not encoded again.
     line = f'{start}, "request": {request.decode()}}}\n'
-    data = hide_key(line, json.dumps(api_key)[1:-1]).encode()
-
-    written: Future[None] = Future()
-    written.set_running_or_notify_cancel()  # A caller that stops waiting cannot cancel it.
-    with _lock:
-        if path not in _queues:
-            threading.Thread(target=_write_queue, args=(path, origin), daemon=True).start()
-        queue = _queues.setdefault(path, deque())
-        end = len(data) + (queue[-1].end if queue else 0)
-        if not queue or end - queue[0].end <= _MOST_QUEUED_BYTES:
-            queue.append(QueuedLine(data, written, now(), end))
-            return
-    warn_now_and_then(origin, "record_to", f"record_to: {path} is blocked, so a line was dropped.")
+    writer = _writers.get(path) or _writers.setdefault(path, Writer(path))
+    writer.add(hide_key(line, json.dumps(api_key)[1:-1]).encode())
 
 
-def unwritten(
-    path: Path | None, deadline: float | None = None
-) -> tuple[Future[None], float] | None:
-    """What to wait on until the queued lines are written, and for how long. None if not at all.
-
-    A call gives its `deadline`. It gets a moment even past that, so that a timeout is recorded
-    before it returns, but none if the file has been blocked for a while already.
-    """
-    with _lock:
-        queue = _queues.get(path) if path else None
-        if not queue:
-            return None
-        seconds = LONGEST_WAIT
-        if deadline is not None:
-            seconds -= now() - queue[0].queued_at
-            seconds = min(seconds, max(deadline - now(), _SHORTEST_WAIT))
-        return (queue[-1].written, seconds) if seconds > 0 else None
+def wait(path: Path | None, deadline: float | None = None) -> None:
+    """Give the lines that are queued for `path` a moment to be written."""
+    if writer := _writers.get(path):
+        concurrent.futures.wait([writer.written], writer.seconds_to_wait(deadline))
 
 
-def wait_until_written(path: Path | None, deadline: float | None = None) -> None:
-    if pending := unwritten(path, deadline):
-        written, seconds = pending
-        concurrent.futures.wait([written], timeout=seconds)
+async def wait_async(path: Path | None, deadline: float | None = None) -> None:
+    import asyncio  # It is slow to load for a sync program.
+
+    if (writer := _writers.get(path)) and (seconds := writer.seconds_to_wait(deadline)) > 0:
+        await asyncio.wait([asyncio.wrap_future(writer.written)], timeout=seconds)
 
 
 @atexit.register
 def _wait_at_exit() -> None:
-    """Let each queue drain for as long as it is moving."""
-    for path, queue in list(_queues.items()):
-        for line in list(queue):
-            if not concurrent.futures.wait([line.written], timeout=2 * LONGEST_WAIT).done:
-                message = f"record_to: {path} is blocked, so {len(queue):,} lines are lost."
-                warn_now_and_then(str(path), "record_to", message)
-                break
+    for writer in list(_writers.values()):
+        writer.wait_while_moving()
 
 
-def _write_queue(path: Path, origin: str) -> None:
-    with _lock:
-        queue = _queues[path]
-    is_last = False
-    while not is_last:
-        line = queue[0]
-        with logging_errors(origin, "record_to"):
-            _append(path, line.data)
-        with _lock:
-            queue.popleft()
-            if is_last := not queue:
-                del _queues[path]
-        line.written.set_result(None)
-
-
-def _append(path: Path, line: bytes) -> None:
-    """The file is opened each time, so that it can be rotated."""
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[FileIO]:
+    """The file, locked and ready for a new line. It is opened each time, so it can be rotated."""
     descriptor = _own_descriptor(path)
     if descriptor is not None or (path.exists() and not path.is_file()):
         # A stream, such as standard output or a pipe, is not ours to change in any other way.
         target = path if descriptor is None else os.dup(descriptor)
         with FileIO(target, "a") as file, _locked(file, is_shared=descriptor is not None):
-            _write_all(file, line)
+            yield file
         return
 
-    with FileIO(path, "a+", opener=_open_for_owner) as file, _locked(file, is_shared=False):
+    opener = partial(os.open, mode=_OWNER_ONLY)
+    with FileIO(path, "a+", opener=opener) as file, _locked(file, is_shared=False):
         status = os.fstat(file.fileno())
         if stat.S_IMODE(status.st_mode) != _OWNER_ONLY:
             path.chmod(_OWNER_ONLY)
-        if status.st_size:
-            file.seek(-1, os.SEEK_END)
-            if file.read(1) != b"\n":  # A writer was killed in the middle of its line.
-                line = b"\n" + line
+        file.seek(max(status.st_size - 1, 0))
+        if file.read(1) not in (b"", b"\n"):  # A writer was killed in the middle of its line.
+            file.write(b"\n")
         try:
-            _write_all(file, line)
-        except OSError:  # The disk is full. Leave no part of the line.
+            yield file
+        except OSError:  # The disk is full. Leave no part of a line.
             file.truncate(status.st_size)
             raise
 
@@ -183,11 +180,7 @@ def _own_descriptor(path: Path) -> int | None:
     return None
 
 
-def _open_for_owner(path: str, flags: int) -> int:
-    return os.open(path, flags, _OWNER_ONLY)
-
-
-def _write_all(file: FileIO, line: bytes) -> None:
+def _write_whole(file: FileIO, line: bytes) -> None:
     rest = memoryview(line)
     while rest:
         written = file.write(rest)

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import attrs
 
+from needlepath_contract._client.breaker import Breaker
 from needlepath_contract._contract.selection import Selection
 from needlepath_contract._http.target import Target
 from needlepath_contract._text import holds_key
@@ -24,7 +25,7 @@ class Settings:
     timeout: float
     max_retries: int
     shadow: bool
-    circuit_breaker: bool
+    breaker: Breaker | None
     max_request_bytes: int
     max_response_bytes: int
     on_call: Callable[[Selection], object] | None
@@ -37,18 +38,15 @@ class Settings:
         return hashlib.sha256(f"{self.target.name} {self.target.key}".encode()).hexdigest()
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.operating_point, str):
-            found = type(self.operating_point).__name__
-            raise ConfigurationError(f"operating_point must be a string, not {found}")
-        if holds_key(self.operating_point, self.target.key):
-            raise ConfigurationError("operating_point is an API key: pass a label instead")
+        label = self.operating_point
+        if not isinstance(label, str) or holds_key(label, self.target.key):
+            raise ConfigurationError("operating_point must be a label, and not an API key")
         is_number = isinstance(self.timeout, int | float) and not isinstance(self.timeout, bool)
         if not is_number or not 0 < self.timeout <= _LONGEST_TIMEOUT:
             limits = f"above 0 and at most {_LONGEST_TIMEOUT:,}"
             raise ConfigurationError(f"timeout must be a number of seconds {limits}")
-        for name in ("shadow", "circuit_breaker"):
-            if getattr(self, name) not in (True, False):
-                raise ConfigurationError(f"{name} must be True or False")
+        if self.shadow not in (True, False):
+            raise ConfigurationError("shadow must be True or False")
         for name, least in _LEAST.items():
             value = getattr(self, name)
             if type(value) is not int or value < least:
@@ -61,10 +59,12 @@ class Settings:
     def changed(self, **given: Any) -> Self:
         """These settings, with each of `given` that is not None."""
         changes = {name: value for name, value in given.items() if value is not None}
-        return attrs.evolve(self, **changes) if changes else self
+        return attrs.evolve(self, **changes)
 
     def for_call(self, timeout: Any, shadow: Any = None, operating_point: Any = None) -> Self:
         """One call may override these three. A bad value is then the fault of that call alone."""
+        if timeout is None and shadow is None and operating_point is None:
+            return self
         label = None if operating_point == "" else operating_point
         try:
             return self.changed(timeout=timeout, shadow=shadow, operating_point=label)

@@ -1,6 +1,5 @@
 """The sync client."""
 
-import ssl
 import time
 from collections.abc import Mapping
 from typing import Any, Self, Unpack
@@ -9,16 +8,14 @@ import httpx
 
 from needlepath_contract._client import recording
 from needlepath_contract._client.base import BaseClient
-from needlepath_contract._client.call import Records, SelectCall
+from needlepath_contract._client.call import Options, Records, SelectCall
 from needlepath_contract._client.delivery import Delivery
 from needlepath_contract._contract.request import Budget, Task
 from needlepath_contract._contract.schema import Json
 from needlepath_contract._contract.selection import Selection
-from needlepath_contract._http.bindings import make_bindings
 from needlepath_contract._http.reply import Reply
 from needlepath_contract._http.sync import SyncSender
-from needlepath_contract.errors import ConfigurationError, NeedlepathError
-from needlepath_generated import AuthenticatedClient
+from needlepath_contract.errors import NeedlepathError
 from needlepath_generated.keywords import OutcomeFields, SelectFields
 from needlepath_generated.models import HealthResponse, OperatingPointsResponse, OutcomeResponse
 from needlepath_generated.types import UNSET, Unset
@@ -26,6 +23,10 @@ from needlepath_generated.types import UNSET, Unset
 
 class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
     """A Needlepath client. Make one and share it: it is safe across threads and forks."""
+
+    _sender: SyncSender
+    _sender_class = SyncSender
+    _httpx_classes = httpx.Client, httpx.BaseTransport
 
     def select(
         self,
@@ -61,7 +62,9 @@ class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
         Raises:
             NeedlepathError: The call failed, or the reply breaks the contract.
         """
-        return self._select(SelectCall("select", self._settings, self._breaker, locals()))
+        options = Options(request_id, timeout, operating_point, shadow, extra_body, fields)
+        call = SelectCall(self._settings, records, text, task, budget, ceiling, original, options)
+        return self._select(call)
 
     def try_select(
         self,
@@ -87,7 +90,8 @@ class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
             InvalidRequestError: The whole original cannot be rebuilt from `records` or `text`,
                 and no `original` was given, or `original` or `ceiling` is itself invalid.
         """
-        call = SelectCall("try_select", self._settings, self._breaker, locals())
+        options = Options(request_id, timeout, operating_point, shadow, extra_body, fields)
+        call = SelectCall(self._settings, records, text, task, budget, ceiling, original, options)
         try:
             return self._select(call)
         except NeedlepathError as error:
@@ -110,26 +114,17 @@ class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
 
     def health(self, *, timeout: float | None = None) -> HealthResponse:
         """Ask whether the service is up."""
-        delivery = self._prepare_get("health", timeout)
-        return HealthResponse.from_dict(self._fetch(delivery))
+        return HealthResponse.from_dict(self._fetch(self._prepare_get("health", timeout)))
 
     def operating_points(self, *, timeout: float | None = None) -> OperatingPointsResponse:
         """List the labels that can be pinned."""
         delivery = self._prepare_get("operating_points", timeout)
         return OperatingPointsResponse.from_dict(self._fetch(delivery))
 
-    @property
-    def bindings(self) -> AuthenticatedClient:
-        """The generated client, on this client's URL, key, connections and deadline.
-
-        It reaches any route in the spec, with no contract checks and no retries.
-        """
-        return make_bindings(self._settings.target, self._sender, self.timeout)
-
     def close(self) -> None:
         """Close the connections. Calls in flight are left to finish."""
         if self._owns_connections:
-            recording.wait_until_written(self._settings.record_to)
+            recording.wait(self._settings.record_to)
             self._sender.close()
 
     def __enter__(self) -> Self:
@@ -138,24 +133,13 @@ class Client(BaseClient[httpx.Client, httpx.BaseTransport]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _make_sender(
-        self, ssl_context: ssl.SSLContext | None, own: httpx.Client | httpx.BaseTransport | None
-    ) -> None:
-        if not isinstance(own, httpx.Client | httpx.BaseTransport | None):
-            raise ConfigurationError("Client takes an httpx.Client or an httpx.BaseTransport")
-        self._sender = SyncSender(
-            self._settings.target,
-            max_response_bytes=self._settings.max_response_bytes,
-            ssl_context=ssl_context,
-            own=own,
-        )
-
     def _select(self, call: SelectCall) -> Selection:
         try:
             with call:
                 return call.read(self._send(call.prepare()))
         finally:
-            recording.wait_until_written(call.recorded_to, call.deadline)
+            if call.recorded_to:
+                recording.wait(call.recorded_to, call.deadline)
 
     def _fetch(self, delivery: Delivery) -> Json:
         return self._checked_fields(delivery, self._send(delivery))

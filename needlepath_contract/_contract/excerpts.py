@@ -6,7 +6,9 @@ two disagree, the context stays in one piece, and the excerpts never say more or
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import attrs
@@ -19,8 +21,12 @@ from needlepath_contract._contract.tokens import count_words_and_marks, most_cha
 # The characters that a layout may add to a context, and to each entry beside its record's labels.
 _ROOM_FOR_PREAMBLE = 300
 _ROOM_FOR_HEADING = 120
+_MOST_MATCHES = 50
 # Where an excerpt may have skipped some of its record.
 _GAP = re.compile(r"\[QUARANTINED[^\]]{0,200}\]|\n|[.!?]\s|\u2026")
+
+type _WordIndex = dict[str, list[tuple[int, str]]]
+"""For each word, the index and the words of each record that has it, shortest first."""
 
 
 @attrs.frozen(repr=False)
@@ -68,27 +74,41 @@ def _entries_by_record(
     The id nearly always gives it. The text decides only if records share an id, or if someone else
     made the ids up: a mock, or the service, for a request that `check_response` was handed.
     """
-    with_id: dict[str | None, list[int]] = defaultdict(list)
+    sent_as: dict[str | None, set[int]] = defaultdict(set)
     for index, record in enumerate(sent):
-        with_id[id_of(record)].append(index)
-    without_id = [index for index, record in enumerate(records) if not id_of(record)]
-    words_of = cache(lambda index: f" {_words(text_of(records[index]) or '')} ")
-
-    def holds(index: int, parts: list[str]) -> bool:
-        return all(f" {part} " in words_of(index) for part in parts)
+        sent_as[id_of(record)].add(index)
+    without_id = {index for index, record in enumerate(records) if not id_of(record)}
+    by_word = cache(lambda: _index_by_word(records))
 
     found: dict[int | None, list[Json]] = defaultdict(list)
     for entry in entries:
-        parts = [part for part in map(_words, _GAP.split(entry.get("excerpt") or "")) if part]
-        matches = with_id.get(entry["record_id"], []) + (with_id[None] if parts else [])
-        matches = matches or without_id
-        if len(matches) > 1:
-            matches = [index for index in matches if parts and holds(index, parts)]
-            # Of several, the likeliest has the entry's title, is not cited yet, and is shortest.
-            matches.sort(key=lambda index: (index in found, len(words_of(index))))
-            matches.sort(key=lambda index: records[index].get("title") != entry.get("title"))
+        named = sent_as.get(entry["record_id"]) or without_id
+        matches = list(named) if len(named) == 1 else []
+        if not matches or sent_as[None]:  # An id that the service made up may equal a real one.
+            holders = _records_holding(entry.get("excerpt") or "", by_word())
+            possible = (index for index in holders if index in named or index in sent_as[None])
+            matches = list(islice(possible, _MOST_MATCHES)) or matches
+        # Of several, the likeliest has the entry's title, and is not cited yet.
+        title = entry.get("title")
+        matches.sort(key=lambda index: (records[index].get("title") != title, index in found))
         found[matches[0] if matches else None].append(entry)
     return found
+
+
+def _index_by_word(records: list[Json]) -> _WordIndex:
+    texts = [f" {_words(text_of(record) or '')} " for record in records]
+    by_word: _WordIndex = defaultdict(list)
+    for record in sorted(enumerate(texts), key=lambda record: len(record[1])):
+        for word in set(record[1].split()):
+            by_word[word].append(record)
+    return by_word
+
+
+def _records_holding(excerpt: str, by_word: _WordIndex) -> Iterator[int]:
+    """Only the records that have the excerpt's rarest word are read."""
+    parts = [f" {part} " for part in map(_words, _GAP.split(excerpt)) if part]
+    records = min((by_word[word] for word in "".join(parts).split()), key=len, default=[])
+    return (index for index, text in records if all(part in text for part in parts))
 
 
 def _texts_by_record(
@@ -103,8 +123,9 @@ def _texts_by_record(
         entries = sorted(entries, key=lambda entry: entry.get("chunk_index") or 0)
         pieces = [entry.get("excerpt") or "" for entry in entries]
         # An only excerpt may be missing, or be just a preview, when all of its record was kept.
-        whole = text_of(record)
-        if whole and len(pieces) == 1 and pieces != [whole] and whole in context:
+        whole = text_of(record) or ""
+        is_preview = len(pieces) == 1 and len(pieces[0]) < len(whole) and whole in context
+        if is_preview and _words(pieces[0]) in _words(whole):
             pieces = [whole]
         labels = sum(len(str(record.get(name) or "")) for name in ("id", "title", "source"))
         for piece in pieces:

@@ -12,6 +12,7 @@ import numbers
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 from uuid import UUID
@@ -60,25 +61,32 @@ class Unsendable(NamedTuple):
 
 def to_json_value(value: Any, depth: int = 0) -> Any:
     """`value` in JSON's own types. Each dict is a copy, so that it can be added to."""
-    if depth > MAX_DEPTH:
-        raise InvalidRequestError(f"the request is nested over {MAX_DEPTH} deep, or holds itself")
     if type(value) in _SCALARS:
         return value
-    if type(value) is dict:
-        return _convert_fields(value.copy(), depth)
-    if hasattr(value, "additional_properties"):
-        try:
-            fields = value.to_dict()
-        except (AttributeError, TypeError):
-            return Unsendable(f"a {type(value).__name__} with a field of the wrong type")
-        return _convert_fields(fields, depth)
-    if isinstance(value, list | tuple):
-        return [to_json_value(item, depth + 1) for item in value]
-    if isinstance(value, Mapping):
-        return _convert_fields(dict(value), depth)
-    if isinstance(value, enum.Enum):
-        return to_json_value(value.value, depth)
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    try:
+        if type(value) is dict:
+            return _convert_fields(value.copy(), depth)
+        if hasattr(value, "additional_properties"):
+            return _convert_model(value, depth)
+        if isinstance(value, list | tuple):
+            return [to_json_value(item, depth + 1) for item in value]
+        if isinstance(value, Mapping):
+            return _convert_fields(dict(value), depth)
+    except RecursionError:
+        if depth > 1:  # Only a whole field is given up, so that its record keeps its text.
+            raise
+        return Unsendable(f"a value that is nested over {MAX_DEPTH} deep, or holds itself")
     return _convert_scalar(value)
+
+
+def _convert_model(model: Model, depth: int) -> Any:
+    try:
+        fields = model.to_dict()
+    except AttributeError, TypeError:
+        return Unsendable(f"a {type(model).__name__} with a field of the wrong type")
+    return _convert_fields(fields, depth)
 
 
 def _convert_fields(fields: Json, depth: int) -> Json:
@@ -101,7 +109,9 @@ def _convert_fields(fields: Json, depth: int) -> Json:
 
 
 def _convert_scalar(value: Any) -> Any:
-    """Floats, the strings and numbers of NumPy, and the types that database drivers give."""
+    """Floats, enums, the strings and numbers of NumPy, and the types that database drivers give."""
+    if isinstance(value, enum.Enum):
+        return to_json_value(value.value)
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, numbers.Integral):
@@ -123,56 +133,52 @@ def context_fields(records: Any, text: Any, unsent_keys: set[str] | None = None)
     """
     fields: Json = {}
     if text is not None:
-        fields["text"] = _convert_context(text)
+        fields["text"] = to_json_value(text)
     # Iterating over a mapping or a data frame gives its keys, which would pass for records.
     is_keyed = isinstance(records, Mapping) or hasattr(records, "columns")
     if isinstance(records, Iterable) and not is_keyed and not isinstance(records, str | bytes):
         unsent_keys = set() if unsent_keys is None else unsent_keys
         fields["records"] = [_convert_record(record, unsent_keys) for record in records]
     elif records is not None:
-        fields["records"] = _convert_context(records)
+        fields["records"] = to_json_value(records)
     return fields
 
 
 def _convert_record(record: Any, unsent_keys: set[str]) -> Any:
-    converted: Any
     if type(record) is Record:
-        try:  # A shortcut, since this is the main cost of a request with many records.
-            converted = _convert_fields(record.to_dict(), 0)
-        except (AttributeError, TypeError, InvalidRequestError):
-            converted = _convert_context(record)
+        fields = _convert_model(record, 0)
+    elif callable(getattr(record, "keys", None)):  # Rows of sqlite3 and asyncpg are not `Mapping`s.
+        fields = _convert_fields(_spec_columns(record, unsent_keys), 0)
     else:
-        converted = _convert_context(_spec_fields(record, unsent_keys))
-    if type(converted) is not dict:
-        return {"text": converted} if type(converted) is str else converted
-    if type(converted.get("id")) is int:
-        converted["id"] = str(converted["id"])
-    return converted
+        fields = to_json_value(record)
+    if type(fields) is not dict:
+        return {"text": fields} if type(fields) is str else fields
+    if type(fields.get("id")) is int:
+        fields["id"] = str(fields["id"])
+    return without_refused_nulls(fields, "ContextRecord") if None in fields.values() else fields
 
 
-def _spec_fields(row: Any, unsent_keys: set[str]) -> Any:
-    # The rows of sqlite3 and asyncpg have `keys()`, but are not `Mapping`s.
-    if not callable(getattr(row, "keys", None)):
-        return row
-    if type(row) is not dict or not _RECORD_FIELDS.issuperset(row):
-        names = list(row.keys())
-        unsent_keys.update(str(name) for name in names if name not in _RECORD_FIELDS)
-        row = {str(name): row[name] for name in names if name in _RECORD_FIELDS}
-    if type(row.get("importance")) is Decimal:
-        return row | {"importance": float(row["importance"])}
-    return row
+def _spec_columns(row: Any, unsent_keys: set[str]) -> Json:
+    fields = dict(row)
+    if type(row) is not dict or not _RECORD_FIELDS.issuperset(fields):
+        unsent_keys.update(map(str, fields.keys() - _RECORD_FIELDS))
+        fields = {str(name): value for name, value in fields.items() if name in _RECORD_FIELDS}
+    if type(fields.get("importance")) is Decimal:
+        fields["importance"] = float(fields["importance"])
+    return fields
 
 
-def _convert_context(value: Any) -> Any:
-    """`to_json_value`, except that a record which is nested too deeply keeps its text."""
-    try:
-        return to_json_value(value)
-    except InvalidRequestError:
-        too_deep = Unsendable(f"a value that is nested over {MAX_DEPTH} deep, or holds itself")
-    fields = value.to_dict() if isinstance(value, Record) else value
-    if not isinstance(fields, Mapping):
-        return too_deep
-    return {name: item if type(item) in _SCALARS else too_deep for name, item in fields.items()}
+def without_refused_nulls(fields: Json, schema_name: str) -> Json:
+    """None means "not set", so it is left out wherever the spec does not allow null."""
+    refused = _refusing_null(schema_name)
+    return {name: each for name, each in fields.items() if each is not None or name not in refused}
+
+
+@cache
+def _refusing_null(schema_name: str) -> set[str]:
+    """A null `importance` could mean 0 or neutral, so that one stays, and is an error."""
+    fields = named_schema("request", schema_name).fields
+    return {name for name, field in fields.items() if not field.accepts(None)} - {"importance"}
 
 
 def task_field(task: Any) -> Any:
@@ -183,16 +189,24 @@ def task_field(task: Any) -> Any:
     for name in _ID_LISTS:
         if isinstance(field.get(name), list):
             field[name] = [str(item) if type(item) is int else item for item in field[name]]
-    return field
+    return without_refused_nulls(field, "TaskSpec")
 
 
 def budget_field(budget: Any, operating_point: str) -> Json:
     """The budget, pinned to `operating_point` unless it names its own."""
-    converted = to_json_value(budget)
-    field = converted if isinstance(converted, dict) else {"max_context_tokens": converted}
+    field = to_json_value(budget)
+    if not isinstance(field, dict):
+        return {"max_context_tokens": field, "operating_point": operating_point}
     if field.get("operating_point") in (None, ""):
         field["operating_point"] = operating_point
-    return field
+    return without_refused_nulls(field, "BudgetSpec")
+
+
+def lacking_ids(body: Json) -> list[int]:
+    """The index of each record that has no id."""
+    records = body.get("records")
+    numbered = enumerate(records if isinstance(records, list) else [])
+    return [n for n, record in numbered if type(record) is dict and record.get("id") in (None, "")]
 
 
 def with_record_ids(body: Json) -> Json:
@@ -200,35 +214,28 @@ def with_record_ids(body: Json) -> Json:
 
     The id is `record-3` for `records[3]`, with underscores added if the caller uses that name.
     """
-    records = body.get("records")
-    if not isinstance(records, list) or all(type(r) is dict and r.get("id") for r in records):
+    indexes = lacking_ids(body)
+    if not indexes:
         return body
+    records = list(body["records"])
     taken = {*map(id_of, records), *task_ids(body, *_ID_LISTS)}
-    named = list(records)
-    for index, record in enumerate(records):
-        if isinstance(record, dict) and record.get("id") in (None, ""):
-            name = f"record-{index}"
-            while name in taken:
-                name += "_"
-            named[index] = record | {"id": name}
-    return body | {"records": named}
+    for index in indexes:
+        name = f"record-{index}"
+        while name in taken:
+            name += "_"
+        records[index] = records[index] | {"id": name}
+    return body | {"records": records}
 
 
-def check_keywords(method: str, given: Iterable[str], allowed: frozenset[str]) -> None:
+def check_keywords(given: Iterable[str], allowed: frozenset[str]) -> None:
     """Refuse a keyword that the spec lacks, as Python would: it may be a typo, or a secret."""
     for name in given:
         if name not in allowed:
-            message = f"{method}() got an unexpected keyword argument {name!r}"
-            raise TypeError(f"{message}. {_advice_on_keyword(name)}")
-
-
-def _advice_on_keyword(name: str) -> str:
-    if name == "api_key":
-        return "For another key, use client.with_options(api_key=...)."
-    for model, schema_name in (("Task", "TaskSpec"), ("Budget", "BudgetSpec")):
-        if name in named_schema("request", schema_name).fields:
-            return f"{name} belongs inside {model}(...)."
-    return "A field that the spec lacks goes in extra_body={...}."
+            raise TypeError(
+                f"got an unexpected keyword argument {name!r}. Put a field of the task inside Task,"
+                " of the budget inside Budget, and one that the spec lacks in extra_body."
+                " For another API key, use with_options."
+            )
 
 
 def add_extra_body(body: Json, extra_body: Any, reserved: Iterable[str]) -> None:
@@ -251,7 +258,7 @@ def selection_id_in(headers: Mapping[str, str], api_key: str) -> str | None:
 
 def outcome_report(selection_id: Any, fields: Json, extra_body: Any, api_key: str) -> Json:
     """The body of `report_outcome`."""
-    check_keywords("report_outcome", fields, OutcomeFields.__optional_keys__.union(_VERDICTS))
+    check_keywords(fields, OutcomeFields.__optional_keys__.union(_VERDICTS))
     given = {name: value for name, value in fields.items() if value is not None}
     if given.keys().isdisjoint(_VERDICTS):
         raise InvalidRequestError("give task_success, context_sufficient or both")
@@ -309,9 +316,8 @@ def _with_texts_encoded(value: Json) -> Json:
 
 
 def _invalid(body: Json, schema: Schema) -> InvalidRequestError:
-    mismatches = list(islice(_unsendable(body, "$"), _MOST_MISMATCHES_NAMED))
-    if not mismatches:
-        mismatches = find_mismatches(schema, body)
+    unsendable = list(islice(_unsendable(body, "$"), _MOST_MISMATCHES_NAMED))
+    mismatches = unsendable or find_mismatches(schema, body)
     problems = [
         f"{path[2:] or 'request'}: expected {expected}, found {found}"
         for path, expected, found in mismatches[:_MOST_MISMATCHES_NAMED]

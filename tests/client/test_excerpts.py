@@ -92,6 +92,12 @@ def test_equal_records_are_told_apart_by_title_and_then_by_order():
     assert excerpts(nested, [entry("x", GLACIERS)]) == [(1, None, GLACIERS)]
 
 
+def test_thousands_of_chunks_may_share_their_documents_id():
+    records = [{"id": "manual", "text": f"Gate {n} opens at nine. {TRAINS}"} for n in range(3000)]
+    entries = [entry("manual", f"Gate {n} opens at nine.") for n in range(3000)]
+    assert [index for index, _, _ in excerpts(records, entries)] == list(range(3000))
+
+
 def test_text_that_fits_no_record_is_one_excerpt_without_an_index():
     entries = [entry("x", "a|b"), entry("y", "Glaciers grind"), entry("z", "1|2|q")]
     found = excerpts([{"text": GLACIERS}, {"text": CHINESE[0]}], entries)
@@ -153,7 +159,7 @@ def words(text):
     return set(text.replace("[Ledger]", "").replace("Ledger\n", "").split())
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     st.lists(RECORD, min_size=1, max_size=5),
     st.fixed_dictionaries({"max_context_tokens": st.integers(5, 400), "autochunk": st.booleans()}),

@@ -172,7 +172,7 @@ def test_a_broken_span_processor_costs_no_call(connect, peer, provider, caplog, 
 def test_an_unknown_outcome_is_logged_at_first_sight_only(clock, caplog):
     for name in ["first", "second", "first", *(f"kind{n}" for n in range(20))]:
         np.check_response(reply(outcome=name))
-    assert len(caplog.messages) == 11
+    assert len(caplog.messages) == 10
     clock.now += 61
     np.check_response(reply(outcome="first"))
-    assert len(caplog.messages) == 11
+    assert len(caplog.messages) == 10

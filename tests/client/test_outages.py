@@ -158,11 +158,32 @@ def test_one_keys_failures_hold_back_no_other_key_or_route(connect, peer, clock)
     assert errors(client, 1) == [np.CircuitOpenError]
 
 
-def test_an_outage_costs_a_hundred_tenants_five_timeouts(connect, peer, clock):
-    server = peer(hang)
-    everyone = tenants(connect(server, timeout=0.05), 100)
-    found = [error for tenant in everyone for error in errors(tenant, 1)]
-    assert found == [np.RequestTimeoutError] * 5 + [np.CircuitOpenError] * 95
+@pytest.mark.parametrize(("number", "cost"), [(1, 5), (2, 6), (4, 8), (100, 5)])
+def test_an_outage_costs_few_timeouts_however_many_tenants(peer, clock, number, cost):
+    everyone = tenants(np.Client(KEY, peer(hang).url, LABEL, timeout=0.02), number)
+    found = [error for _ in range(9) for tenant in everyone for error in errors(tenant, 1)]
+    assert found == [np.RequestTimeoutError] * cost + [np.CircuitOpenError] * (9 * number - cost)
+
+
+def test_keys_that_time_out_hold_back_no_key_that_has_not(peer, clock):
+    server = peer(lambda seen: answer()(seen) if KEY in seen.headers["authorization"] else [])
+    client = np.Client(KEY, server.url, LABEL, timeout=0.02)
+    assert {errors(tenant, 6)[-1] for tenant in tenants(client, 3)} == {np.CircuitOpenError}
+    assert client.try_select(**CALL).attempts == 1
+
+
+def test_one_broken_key_cannot_keep_an_outage_going(peer, clock):
+    server = peer(http(500))
+    broken, *others = tenants(np.Client(KEY, server.url, LABEL), 5)
+    for tenant in (broken, *others):
+        errors(tenant, 1)
+    server.steps[:] = [
+        lambda seen: http(500) if "key-0" in seen.headers["authorization"] else answer()(seen)
+    ]
+    for _ in range(2):
+        clock.now += 30
+        errors(broken, 9)  # It is the busiest, so it always comes first to a trial.
+    assert others[0].select(**CALL).applied
 
 
 def test_one_tenants_trial_ends_an_outage_for_all(connect, peer, clock):
@@ -226,23 +247,13 @@ def test_retry_after_holds_back_that_key_and_no_other(
 
 
 def test_a_long_hold_has_a_trial_each_minute_until_one_is_answered(connect, peer, clock):
-    client = connect(peer(http(429, retry_after=3600), http(500), http(429), answer()))
-    for trial in (np.RateLimitError, np.ServerError, np.RateLimitError):
-        assert errors(client, 2) == [trial, np.CircuitOpenError]
+    client = connect(peer(*[http(429, retry_after=3600)] * 3, answer()))
+    for _ in range(3):
+        assert errors(client, 2) == [np.RateLimitError, np.CircuitOpenError]
         clock.now += 59.9
         assert errors(client, 1) == [np.CircuitOpenError]
         clock.now += 0.11
     assert all(client.select(**CALL).applied for _ in range(3))
-
-
-def test_the_breaker_forgets_keys_that_are_no_longer_used(peer, clock, monkeypatch):
-    monkeypatch.setattr(breaker, "MOST_REMEMBERED", 4)
-    everyone = tenants(np.Client(KEY, peer(http(429, retry_after=50)).url, LABEL), 9)
-    assert [errors(tenant, 1) for tenant in everyone] == [[np.RateLimitError]] * 9
-    assert errors(everyone[-1], 1) + errors(everyone[0], 1) == [
-        np.CircuitOpenError,
-        np.RateLimitError,
-    ]
 
 
 def test_one_tenants_hold_does_not_end_anothers(connect, peer, clock):

@@ -166,6 +166,11 @@ def test_a_databases_types_are_sent_as_strings(connect, standin, make, name):
     }
 
 
+def test_a_null_column_that_the_spec_would_refuse_is_left_out(connect, standin):
+    connect(standin).select(**CALL | with_record(tags=None, kind=None, title=None))
+    assert standin.requests[0].json["records"][1] == RECORDS[1] | {"title": None}
+
+
 def test_a_numeric_column_can_be_the_importance(connect, standin):
     connect(standin).select(**CALL | with_record(importance=Decimal("0.5")))
     assert standin.requests[0].json["records"][1]["importance"] == 0.5
