@@ -1,7 +1,7 @@
 """The stand-in server and the conformance suite, for your own tests. They need the `cli` extra."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,10 @@ from needlepath_contract._conformance.report.builder import Options, read_known_
 from needlepath_contract._conformance.report.model import ClauseResult, Finding, Report
 from needlepath_contract._http.target import Target, environment, setting
 from needlepath_contract._standin.engine import DEFAULT_LABEL
-from needlepath_contract._standin.script import Script
-from needlepath_contract._standin.server import DEFAULT_KEY, Server, check_fault
-from needlepath_contract._standin.service import Received
+from needlepath_contract._standin.faults import DROP, FAULTS, patch
+from needlepath_contract._standin.script import Script, force_outcome
+from needlepath_contract._standin.server import Server, check_fault
+from needlepath_contract._standin.service import Answer, Received
 from needlepath_contract.errors import ConfigurationError
 
 __all__ = ["ClauseResult", "Finding", "Received", "Report", "StandIn", "run_conformance"]
@@ -29,20 +30,7 @@ class StandIn(Server):
     """
 
     operating_point = DEFAULT_LABEL
-
-    def __init__(
-        self,
-        api_key: str | Iterable[str] = DEFAULT_KEY,
-        *,
-        port: int = 0,
-        faults: Collection[str] = (),
-    ) -> None:
-        super().__init__(api_key, port=port, faults=faults)
-        self.requests: list[Received] = []
-        """Every request so far, oldest first."""
-
-    def _saw(self, received: Received) -> None:
-        self.requests.append(received)
+    _keeps_requests = True
 
     def client(self, **options: Any) -> Client:
         return Client(**self._settings() | options)
@@ -77,18 +65,24 @@ class StandIn(Server):
         `without` removes them. `body` replaces the whole body, with bytes, text or JSON data.
         `fault` breaks a clause by its id, and `truncate` hangs up before the body ends.
         """
-        script = Script(
-            outcome=outcome,
-            status=status,
-            fields=fields or {},
-            without=[without] if isinstance(without, str) else list(without),
-            body=body,
-            headers=headers or {},
-            fault=check_fault(fault) if fault else None,
-            delay=delay,
-            truncate=truncate,
-        )
-        self._scripts.extend([script] * times)
+        dropped = dict.fromkeys([without] if isinstance(without, str) else without, DROP)
+        fault = check_fault(fault) if fault else None
+
+        def change(answer: Answer) -> None:
+            if outcome is not None:
+                force_outcome(answer, outcome)
+            if fault:
+                FAULTS[fault](answer)
+            if status is not None:
+                answer.status = status
+                answer.body = answer.body if status < 300 else {"error": "scripted"}
+            if isinstance(answer.body, dict):
+                answer.body = patch(answer.body, {**(fields or {}), **dropped})
+            if body is not None:
+                answer.body = body.encode() if isinstance(body, str) else body
+            answer.headers |= {name.lower(): value for name, value in (headers or {}).items()}
+
+        self._scripts.extend([Script(change, fault, delay, truncate)] * times)
 
 
 def run_conformance(

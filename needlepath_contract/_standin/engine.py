@@ -61,6 +61,7 @@ class _Call:
         after = self._before if outcome == "stood_down" else tokens(rendered)
         saved = 0 if outcome == "escalated" else max(0, self._before - after)
         wants_detail = self._request.get("return_per_record") is not False
+        gate_reason = "engage:needle" if decision.picks else "standdown:flat_gap"
 
         reply = {
             "request_id": self._request_id,
@@ -79,7 +80,7 @@ class _Call:
             "attempted_budget_tokens": decision.rungs_tried,
             "reduction_ratio": round(saved / self._before, 6) if self._before else 0.0,
             "safety": decision.safety,
-            "gate": _gate(decision),
+            "gate": {"engaged": bool(decision.picks), "reason": gate_reason},
             "format_metrics": self._metrics(decision),
             "usage": self._usage(outcome),
         }
@@ -142,12 +143,6 @@ def _characters_in(records: list[Json]) -> int:
     texts = sum(len(record["text"]) for record in records)
     titles = sum(len(record["title"]) + 1 for record in records if record.get("title"))
     return texts + titles + 2 * (len(records) - 1)
-
-
-def _gate(decision: Decision) -> Json:
-    if decision.picks:
-        return {"engaged": True, "reason": "engage:needle"}
-    return {"engaged": False, "reason": "standdown:flat_gap"}
 
 
 def _entry(pick: Pick) -> Json:

@@ -32,8 +32,7 @@ def cost(text: str) -> int:
 
 
 def _words_and_marks(text: str) -> int:
-    _, matches = _TOKEN.subn("", text)
-    return matches
+    return _TOKEN.subn("", text)[1]
 
 
 def terms(text: str) -> list[str]:

@@ -1,10 +1,8 @@
 """A reply that a test dictates."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
-from needlepath_contract._standin.faults import DROP, FAULTS, patch
+from needlepath_contract._standin.faults import Fault
 from needlepath_contract._standin.lexical import tokens
 from needlepath_contract._standin.selector import Json
 from needlepath_contract._standin.service import Answer
@@ -19,35 +17,20 @@ _PLACEHOLDERS = {
 _MADE_UP_ID = "sha256:" + "0" * 16
 
 
-@dataclass(repr=False, kw_only=True)
-class Script:
-    """The keywords of `StandIn.script`. With none of them, it changes nothing."""
+class Script(NamedTuple):
+    """What to do to one answer. By default, nothing."""
 
-    outcome: str | None = None
-    status: int | None = None
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    without: Iterable[str] = ()
-    body: Any = None
-    headers: Mapping[str, str] = field(default_factory=dict)
-    fault: str | None = None
+    change: Fault = lambda answer: None
+    waived: str | None = None
+    """A clause whose refusal is skipped."""
     delay: float = 0.0
     truncate: bool = False
 
-    def apply(self, answer: Answer) -> None:
-        if self.outcome is not None and answer.is_selection:
-            answer.body |= _changes_for(self.outcome, answer.body, answer.request)
-            answer.fill_required()
-        if self.fault:
-            FAULTS[self.fault](answer)
-        if self.status is not None:
-            answer.status = self.status
-            if self.status >= 300:
-                answer.body = {"error": "scripted"}
-        if isinstance(answer.body, dict):
-            answer.body = patch(answer.body, {**self.fields, **dict.fromkeys(self.without, DROP)})
-        if self.body is not None:
-            answer.body = self.body.encode() if isinstance(self.body, str) else self.body
-        answer.headers |= {name.lower(): value for name, value in self.headers.items()}
+
+def force_outcome(answer: Answer, outcome: str) -> None:
+    if answer.is_selection:
+        answer.body |= _changes_for(outcome, answer.body, answer.request)
+        answer.fill_required()
 
 
 def _changes_for(outcome: str, reply: Json, request: Json) -> Json:
@@ -88,12 +71,6 @@ def _forced_selection(request: Json) -> tuple[str, list[Json]]:
 
     rendered = "\n\n".join(record["text"] for record in kept)
     if len(kept) == len(records):  # A client applies only what is shorter than its original.
-        rendered = _first_half(rendered.strip())
+        half = rendered.strip()[: len(rendered.strip()) // 2]
+        rendered = half.rpartition(" ")[0] or half
     return rendered, [{"record_id": record.get("id") or _MADE_UP_ID} for record in kept]
-
-
-def _first_half(text: str) -> str:
-    """About half of `text`, in whole words if it has several."""
-    half = text[: len(text) // 2]
-    whole_words, _, _ = half.rpartition(" ")
-    return whole_words or half

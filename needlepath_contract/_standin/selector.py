@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from needlepath_contract._standin.lexical import Query, cost, pieces, tokens
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 MARKER = "[QUARANTINED: instruction-like candidate text removed]"
 

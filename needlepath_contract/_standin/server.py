@@ -36,6 +36,8 @@ def check_fault(name: str) -> str:
 class Server:
     """Serves from a thread of its own while the `with` block runs."""
 
+    _keeps_requests = False
+
     def __init__(
         self,
         api_key: str | Iterable[str] = DEFAULT_KEY,
@@ -47,6 +49,8 @@ class Server:
         """The keys that it accepts, as for several tenants. Add or remove one at any time."""
         if not self.api_keys:
             raise ConfigurationError("the stand-in needs at least one API key")
+        self.requests: list[Received] = []
+        """Every request so far, oldest first."""
         self._faults = [check_fault(name) for name in faults]
         self._port = port
         self._scripts: deque[Script] = deque()
@@ -55,10 +59,6 @@ class Server:
     def api_key(self) -> str:
         """The first of `api_keys`."""
         return self.api_keys[0]
-
-    @api_key.setter
-    def api_key(self, key: str) -> None:
-        self.api_keys[0] = key
 
     @property
     def url(self) -> str:
@@ -108,15 +108,13 @@ class Server:
             connection.transport.abort()
         await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
 
-    def _saw(self, received: Received) -> None:
-        """Called for each request. This class keeps none of them."""
-
     async def _app(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             received = await _read(Request(scope, receive))
         except ClientDisconnect:
             return
-        self._saw(received)
+        if self._keeps_requests:
+            self.requests.append(received)
         script = self._scripts.popleft() if self._scripts else Script()
         response = self._respond(received, script)
 
@@ -130,11 +128,11 @@ class Server:
             await response(scope, receive, send)
 
     def _respond(self, received: Received, script: Script) -> Response:
-        service = Service(*self.api_keys, waived=[*self._faults, script.fault or ""])
+        service = Service(*self.api_keys, waived=[*self._faults, script.waived or ""])
         answer = service.answer(received)
         for name in self._faults:
             FAULTS[name](answer)
-        script.apply(answer)
+        script.change(answer)
 
         data = answer.body if isinstance(answer.body, bytes) else json.dumps(answer.body).encode()
         answer.headers["x-needlepath-stand-in"] = "true"

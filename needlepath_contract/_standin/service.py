@@ -80,6 +80,9 @@ class _Refusal(NamedTuple):
     status: int = 400
 
 
+_OVERSIZE = _Refusal("request/oversize", "the body is over 6 MB", "request_too_large", 413)
+
+
 class Service:
     def __init__(self, *api_keys: str, waived: Collection[str] = ()) -> None:
         """`waived` names refusals to skip, which is how the stand-in breaks those clauses."""
@@ -105,16 +108,9 @@ class Service:
         return self._answer_post(role, received)
 
     def _answer_post(self, role: str, received: Received) -> Answer:
-        request: Any = None
-        refusal: _Refusal | None
-        if len(received.body) > MAX_BODY_BYTES:
-            refusal = _Refusal(
-                "request/oversize", "the body is over 6 MB", "request_too_large", 413
-            )
-        else:
-            request = received.json
-            refusal = _refusal_of(role, request)
-
+        is_oversize = len(received.body) > MAX_BODY_BYTES
+        request: Any = None if is_oversize else received.json
+        refusal = _OVERSIZE if is_oversize else _refusal_of(role, request)
         if refusal and refusal.clause not in self._waived:
             error = {"error": refusal.code, "message": refusal.message}
             return Answer(role, request, refusal.status, error)
