@@ -1,5 +1,7 @@
 """The `needlepath_standin` fixture. pytest loads this by itself, so it imports little up front."""
 
+from __future__ import annotations  # An older pytest would evaluate a fixture's annotations.
+
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
