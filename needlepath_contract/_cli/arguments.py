@@ -47,9 +47,7 @@ def _command(commands: Any, name: str, run: str, summary: str) -> ArgumentParser
 
 
 def _conformance(commands: Any) -> None:
-    command = _command(
-        commands, "conformance", "gate:conformance", "run the suite against a server"
-    )
+    command = _command(commands, "conformance", "gate:conformance", "run the suite on a server")
     _target_options(command)
     _clause_options(command)
     _report_options(command, "json", "junit", "html")
@@ -99,7 +97,7 @@ def _replay(commands: Any) -> None:
 
 
 def _select(commands: Any) -> None:
-    command = _command(commands, "select", "select:run", "try a selection on files")
+    command = _command(commands, "select", "tools:select", "try a selection on files")
     add = command.add_argument
     add("files", nargs="+", metavar="FILE", help="one record each; - is standard input")
     add("--task", required=True, metavar="TEXT", help="what the context is for")
@@ -108,7 +106,7 @@ def _select(commands: Any) -> None:
 
 
 def _serve(commands: Any) -> None:
-    add = _command(commands, "serve", "serve:run", "run the stand-in on loopback").add_argument
+    add = _command(commands, "serve", "tools:serve", "run the stand-in on loopback").add_argument
     add("--port", type=int, default=8787, metavar="N", help="0 picks a free one (default: 8787)")
     explanation = "accept this key; repeat it for tenants (default: np_test_standin)"
     add("--api-key", action="append", default=[], metavar="KEY", help=explanation)

@@ -6,13 +6,13 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 
-from needlepath_contract._cli import output, target, tell
+from needlepath_contract._cli import output, target
 from needlepath_contract._conformance.audit.rollout import SelectAudit
 from needlepath_contract._conformance.cases.comparison import compare as compare_labels
 from needlepath_contract._conformance.cases.loading import load_cases
 from needlepath_contract._conformance.cases.running import Case
 from needlepath_contract._conformance.live.baseline import read_baseline
-from needlepath_contract._conformance.live.run import Plan, Run, make_plan, refuse_key_as_label
+from needlepath_contract._conformance.live.run import Plan, Run, refuse_key_as_label
 from needlepath_contract._conformance.pacing import Pacer
 from needlepath_contract._conformance.report.builder import Options, read_known_failures
 from needlepath_contract._conformance.report.formats import as_html, as_json, as_junit, as_text
@@ -31,7 +31,7 @@ def conformance(args: Namespace) -> int:
     # The JSON report may replace its own baseline, so that is read before anything is written.
     is_rolling = args.baseline and args.json and args.json.resolve() == args.baseline.resolve()
     inputs = [args.cases, args.known_failures, None if is_rolling else args.baseline]
-    files = output.ReportFiles[Report](args, _FORMATS, inputs)
+    files = output.ReportFiles(args, _FORMATS, inputs)
     try:
         baseline = read_baseline(args.baseline) if args.baseline else None
     except UnusableInputError:
@@ -42,7 +42,7 @@ def conformance(args: Namespace) -> int:
         plan = _plan(args)
         with target.connect(args, args.fault) as server:
             limits = {"timeout": args.timeout, "max_requests": args.max_requests}
-            report = Run(plan, server, baseline=baseline, progress=_progress, **limits).report()
+            report = Run(plan, server, baseline=baseline, **limits).report()
     # A run that reached no server has nothing to show but its cause.
     return output.finish(report, files, "" if report.standin is None else _text(report, args))
 
@@ -50,12 +50,7 @@ def conformance(args: Namespace) -> int:
 def _plan(args: Namespace) -> Plan:
     cases = load_cases(args.cases) if args.cases else []
     opt_in = {"key_in_url": args.probe_key_in_url, "oversize": args.probe_oversize}
-    return make_plan(target.operating_point(args), _options(args), cases, **opt_in)
-
-
-def _progress(done: int, total: int) -> None:
-    if done % 15 == 0 or done == total:
-        tell(f"{done}/{total} requests\n")
+    return Plan(target.operating_point(args), _options(args), cases, **opt_in)
 
 
 def compare(args: Namespace) -> int:
@@ -88,9 +83,7 @@ def _what_to_compare(args: Namespace) -> tuple[list[Case], list[str], list[int |
 
 
 def check(args: Namespace) -> int:
-    files = output.ReportFiles[Report](
-        args, _FORMATS, [*args.files, args.tools, args.known_failures]
-    )
+    files = output.ReportFiles(args, _FORMATS, [*args.files, args.tools, args.known_failures])
     with files.not_ok_on_error(Report):
         options, api_key = _options(args), environment("api_key")
         if args.contract == "needle":

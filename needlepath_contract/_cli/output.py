@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any
 
 from needlepath_contract._cli import explain, fail
 from needlepath_contract._conformance.report.model import made_printable
@@ -13,17 +13,7 @@ from needlepath_contract._text import count, printable
 from needlepath_contract.errors import UnusableInputError
 
 
-class _HasVerdict(Protocol):
-    @property
-    def missing_evidence(self) -> list[str]: ...
-    @property
-    def exit_status(self) -> int: ...
-
-
-Result = TypeVar("Result", bound=_HasVerdict)
-
-
-class ReportFiles[Result: _HasVerdict]:
+class ReportFiles[Result]:
     """The files that a command was asked to write."""
 
     def __init__(
@@ -73,7 +63,7 @@ class ReportFiles[Result: _HasVerdict]:
             raise
 
 
-def finish[Result: _HasVerdict](result: Result, files: ReportFiles[Result], shown: str) -> int:
+def finish(result: Any, files: ReportFiles[Any], shown: str) -> int:
     """Write the files and the text that is shown, and return the exit status."""
     try:
         files.write(result)
@@ -82,7 +72,7 @@ def finish[Result: _HasVerdict](result: Result, files: ReportFiles[Result], show
         sys.stdout.flush()
     for cause in result.missing_evidence:
         fail(f"NOT OK: {cause}")
-    return result.exit_status
+    return int(result.exit_status)
 
 
 def print_dry_run(requests: list[tuple[str, int]], target: str, max_requests: int | None) -> None:
@@ -93,8 +83,5 @@ def print_dry_run(requests: list[tuple[str, int]], target: str, max_requests: in
         print(printable(f"{name:<{width}}{tokens:>7,} tokens"))
     cost = count(sum(tokens for _, tokens in allowed), "input token")
     print(f"{count(len(allowed), 'request')} to {target}, about {cost}. Nothing was sent.")
-    if len(allowed) < len(requests):
-        print(
-            f"--max-requests would hold back {len(requests) - len(allowed):,} more, so the run"
-            f" could not pass: it needs {len(requests):,}, and some to spare for retries."
-        )
+    if unsent := len(requests) - len(allowed):
+        print(f"--max-requests would hold back {unsent:,} more, so the run could not pass.")

@@ -1,9 +1,12 @@
-"""Read a small file whole, as text."""
+"""Read the files that a user names."""
 
+import json
+import re
 import sys
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from needlepath_contract._contract.request import MAX_REQUEST_BYTES
 from needlepath_contract._contract.schema import Json
@@ -12,6 +15,7 @@ from needlepath_contract.errors import UnusableInputError
 
 MOST_RECORD_BYTES = 2 * MAX_REQUEST_BYTES
 """UTF-16 can be twice the size of what is sent."""
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 
 def open_input(name: str | Path) -> AbstractContextManager[BinaryIO]:
@@ -38,3 +42,12 @@ def read_record(path: str | Path, name: str) -> Json:
     """A file as one record, with `name` for its id and title."""
     text = read_text(path, MOST_RECORD_BYTES)
     return {"text": text, "id": printable(name), "title": printable(name)}
+
+
+def json_values(text: str, decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:
+    """The JSON values that follow one another in `text`, each with the number of lines above it."""
+    lines = start = end = 0
+    while found := _NOT_SPACE.search(text, end):
+        lines += text.count("\n", start, found.start())
+        value, end = decoder.raw_decode(text, start := found.start())
+        yield lines, value

@@ -319,9 +319,9 @@ def test_a_damaged_har_entry_is_named_and_not_blamed_on_the_server(check, cause)
     assert "entry 2" in done.err and having(done, "failed") == set()
 
 
-@pytest.mark.parametrize("page", ["<html>Sign in</html>", "", BODY[:40]])
-def test_a_whole_har_body_that_is_not_json_is_the_servers_fault(check, page):
-    done = check(archive({"text": page, "size": len(page)}))
+@pytest.mark.parametrize("content", [{"text": "<HTML>Sign in"}, in_base64(b"<!DOCTYPE html>")])
+def test_a_har_body_that_is_a_web_page_is_the_servers_fault(check, content):
+    done = check(archive(content))
     assert (done.status, having(done, "failed")) == (1, {"body/json-object"})
 
 

@@ -183,7 +183,7 @@ def test_cases_count_in_the_dry_run_and_the_cap(suite, standin, write):
     assert "47 requests" in suite(standin, "--cases", path, "--dry-run").out
     assert not standin.requests
     done = suite(standin, "--cases", path, "--max-requests", 46)
-    assert_lacks_evidence(done, "held back 1 case")
+    assert_lacks_evidence(done, "held back 1 request")
     assert len(standin.requests) == 46
 
 
@@ -251,7 +251,7 @@ def test_compare_on_the_stand_in_shows_screening(compare):
         ({}, ["np-typo", LABEL], "np-typo: the label is likely unknown"),
         ({"budget": 4000}, [LABEL, OLD_LABEL], "no case got a selection"),
         ({"keep": "soup"}, [LABEL, OLD_LABEL], "no case passes under"),
-        ({}, [LABEL, OLD_LABEL, "--max-requests", 1], "held back 1 call"),
+        ({}, [LABEL, OLD_LABEL, "--max-requests", 1], "held back 1 request"),
     ],
 )
 def test_compare_without_evidence(compare, write, changes, arguments, cause):

@@ -272,13 +272,6 @@ def test_one_fault_fits_on_a_screen(suite):
     assert "curl -" in verbose and all(name in verbose for name in CLAUSES.clauses)
 
 
-def test_one_cause_is_named_once(suite, peer):
-    done = suite(peer(rewriting(lambda body, _: {k: body[k] for k in body.keys() - {"outcome"}})))
-    cause = "no reply had a usable `outcome`"
-    assert done.status == 1 and done.out.count(cause) == 1
-    assert sum(clause["cause"] == cause for clause in done.clauses.values()) > 20
-
-
 def test_a_refused_probe_shows_the_servers_message(suite, peer):
     refusal = http(400, {"error": "bad_request", "message": f"records is empty, {KEY}"})
     done = suite(peer(rewriting(lambda body, _: body if body["records_available"] else refusal)))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from needlepath_contract._client.recording import RECORDING_VERSION
 from needlepath_contract._conformance.audit.reading import Damage, Skip
-from needlepath_contract._contract.parsing import Unparsed, parse
+from needlepath_contract._contract.parsing import parse
 from needlepath_contract._contract.schema import Json, reply_schema, route
 from needlepath_contract._http.reply import MAX_RESPONSE_BYTES
 
@@ -18,7 +18,7 @@ _NO_STATUS = 0
 _REPLY_KEYS = frozenset(reply_schema("select").required) - {"request_id"}
 _ERROR_KEYS = frozenset({"error", "message"})
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-_SPOILT = re.compile(r"(?i)[\x00-\x08\x0e-\x1f\ufffd]|^\W*(redacted|removed|omitted|filtered)\W*$")
+_WEB_PAGE = re.compile(rb"\s*<(!doctype|\?xml|html|head|body|h1)", re.IGNORECASE)
 _NOT_WHOLE = "was cut short, garbled, redacted, left compressed, not recorded or kept in a _file"
 
 
@@ -109,53 +109,30 @@ def read_har_call(entry: Any) -> RecordedCall | Skip | Damage:
     sent = _read_body(post_data, request.get("bodySize"))
     reply = _read_body(content, content.get("size"))
     if 200 <= status < 300:  # An error needs no body.
-        if type(reply) is not dict and not _is_as_sent(content):
+        if reply is None:
             return Damage(f"the response body {_NOT_WHOLE}")
-        had_a_body = post_data or request.get("bodySize") not in (None, -1, 0)
-        if had_a_body and isinstance(sent, Unparsed):
+        if sent is None and (post_data or request.get("bodySize") not in (None, -1, 0)):
             return Damage(f"the request body {_NOT_WHOLE}")
-    return RecordedCall(
-        status or None, reply, _as_object(sent), entry.get("time"), from_server=True
-    )
+    latency_ms = entry.get("time")
+    return RecordedCall(status or None, reply, _as_object(sent), latency_ms, from_server=True)
 
 
 def _read_body(content: Json, stated_size: Any) -> Any:
-    """The JSON in a HAR body, or else `Unparsed`."""
-    text = str(content.get("text") or "")
-    for reading in _readings(text, stated_size):
-        if isinstance(parsed := parse(reading), dict):
+    """A HAR body, parsed. None if the recorder may be to blame for its not being a JSON object."""
+    for data in _readings(str(content.get("text") or ""), stated_size):
+        if type(parsed := parse(data)) in (dict, list) or _WEB_PAGE.match(data):
             return parsed
-    return parse(text)
+    return None
 
 
-def _is_as_sent(content: Json) -> bool:
-    """Whether a body that is not JSON can be blamed on the server, and not on the recorder.
-
-    It can if it is plain text, and either has its stated size or is a web page.
-    """
-    if not isinstance(text := content.get("text"), str) or "_file" in content:
-        return False
-    data = (content.get("encoding") == "base64" and _from_base64(text)) or text.encode(
-        errors="replace"
-    )
-    is_whole = content.get("size") == len(data) or data.lstrip().startswith(b"<")
-    return is_whole and not _SPOILT.search(data.decode(errors="replace"))
-
-
-def _readings(text: str, stated_size: Any) -> Iterator[str | bytes]:
-    """What `text` could stand for, whatever it is labelled as."""
+def _readings(text: str, stated_size: Any) -> Iterator[bytes]:
+    """The bytes that `text` could stand for, whatever it is labelled as."""
     # Some recorders write each byte of a body as one character.
-    as_bytes = text.encode("latin-1", "ignore")
-    if stated_size == len(text) == len(as_bytes):
-        yield as_bytes
-    yield text
-    yield (data := _from_base64(text) or as_bytes)
+    data = text.encode("latin-1", "ignore")
+    if stated_size == len(text) == len(data):
+        yield data
+    yield text.encode(errors="replace")
+    with suppress(ValueError):
+        yield (data := base64.b64decode("".join(text.split()), validate=True))
     with suppress(zlib.error):
         yield zlib.decompressobj(_GZIP_OR_ZLIB).decompress(data, MAX_RESPONSE_BYTES)
-
-
-def _from_base64(text: str) -> bytes | None:
-    try:
-        return base64.b64decode("".join(text.split()), validate=True)
-    except ValueError:
-        return None

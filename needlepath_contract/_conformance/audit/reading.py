@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TextIO
 
 import orjson
 
-from needlepath_contract._conformance.files import open_input
+from needlepath_contract._conformance.files import json_values, open_input
 from needlepath_contract._conformance.report.builder import Origin, ReportBuilder, tally
 from needlepath_contract._contract.parsing import parse
 from needlepath_contract._contract.table import ClauseCrashError
@@ -24,10 +24,8 @@ MOST_CHARACTERS = 256_000_000
 """The longest line, and the longest file that is read whole."""
 
 _MOST_DAMAGE_NAMED = 10
-_NOT_SPACE = re.compile(r"[^\s\ufeff]")
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _NOT_TEXT = "not JSON, since it is not UTF-8 or UTF-16 text"
-_decoder = json.JSONDecoder()
 
 
 class Damage(NamedTuple):
@@ -42,7 +40,7 @@ class Skip(NamedTuple):
     kind: str
 
 
-Judge = Callable[[Any, Origin, bool], Skip | Damage | None]
+type Judge = Callable[[Any, Origin, bool], Skip | Damage | None]
 """Given an entry, its origin and whether it is from a HAR file, judges it or says why not."""
 
 
@@ -141,23 +139,13 @@ def _is_json_lines(head: list[str]) -> bool:
 
 def _scan(text: str, first_line: int) -> Iterator[tuple[int, Any]]:
     """The values of `text`, one after another, up to the first damage."""
-    undecoded = None if text.isascii() else _UNDECODED.search(text)
-    if undecoded:
+    if not text.isascii() and (undecoded := _UNDECODED.search(text)):
         yield first_line + text.count("\n", 0, undecoded.start()), Damage(_NOT_TEXT)
         return
-
-    line, start, end = first_line, 0, 0
-    while found := _NOT_SPACE.search(text, end):
-        line += text.count("\n", start, found.start())
-        start = found.start()
-        try:
-            value, end = _decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            place = min(error.pos, len(text.rstrip()) - 1)
-            problem = error.msg.removesuffix(" at")
-            yield first_line + text.count("\n", 0, place), Damage(f"not JSON ({problem})")
-            return
-        except ValueError, RecursionError:
-            yield line, Damage("nested too deeply, or holds a number that is too long")
-            return
-        yield line, value
+    try:
+        for lines_above, value in json_values(text.rstrip(), json.JSONDecoder()):
+            yield first_line + lines_above, value
+    except json.JSONDecodeError as error:
+        yield first_line + error.lineno - 1, Damage(f"not JSON ({error.msg.removesuffix(' at')})")
+    except ValueError, RecursionError:
+        yield first_line, Damage("nested too deeply, or holds a number that is too long")

@@ -11,13 +11,8 @@ import attrs
 from needlepath_contract._client.delivery import status_error
 from needlepath_contract._conformance.audit.calls import RecordedCall, read_call, read_har_call
 from needlepath_contract._conformance.audit.reading import Damage, Skip, audit_files
+from needlepath_contract._conformance.report import model
 from needlepath_contract._conformance.report.builder import Options, Origin, ReportBuilder
-from needlepath_contract._conformance.report.model import (
-    FailedCalls,
-    Histogram,
-    Report,
-    RolloutFigures,
-)
 from needlepath_contract._contract.choice import Reason, choose, tokens_saved_if_live
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange, Stage
@@ -27,66 +22,55 @@ from needlepath_contract._contract.selection import as_figure, tokens_billed
 from needlepath_contract._http.reply import Reply
 from needlepath_contract._text import hide_key, redact
 
-_MOST_OPERATING_POINTS = 20
-_MOST_KINDS_OF_FAILURE = 50
+_MOST_ROWS = 20
+"""Past this many operating points, or kinds of failure, the rest are added up as one."""
 
 
-@attrs.define
 class _Sums:
     """The running figures of one operating point."""
 
-    answered: Counter[str]
-    """The size of the calls that worked, under any operating point."""
-    reasons: Counter[str] = attrs.Factory(Counter)
-    errors: int = 0
-    tokens_before: int = 0
-    tokens_saved: int = 0
-    tokens_billed: int = 0
-    tokens_without_receipt: int = 0
-    failed_characters: int = 0
-    failed_without_request: int = 0
-    client_latency: Histogram = attrs.Factory(Histogram)
-    engine_latency: Histogram = attrs.Factory(Histogram)
+    def __init__(self) -> None:
+        self.reasons: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()
+        self.client_latency, self.engine_latency = model.Histogram(), model.Histogram()
 
     def add(self, call: RecordedCall, exchange: Exchange | None, reason: Reason) -> None:
         self.reasons[reason.value] += 1
         self.client_latency.add(call.latency_ms)
         billed = tokens_billed(exchange) if exchange else None
-        self.tokens_billed += billed or 0
-        characters = sum(map(len, texts_in(call.request or {})))
+        self.counts["billed"] += billed or 0
+        length = sum(map(len, texts_in(call.request or {})))
         if exchange is None or reason is Reason.CALL_FAILED:
-            self.failed_characters += characters
-            self.failed_without_request += not characters
+            self.counts.update(failed_length=length, failed_of_unknown_length=int(not length))
             return
 
         before = int(as_figure(exchange.reply.get("tokens_before")) or 0)
-        self.tokens_before += before
-        self.answered.update(calls=1, tokens=before)
-        self.answered.update(characters=characters, tokens_of_those=before if characters else 0)
-        self.tokens_saved += int(as_figure(tokens_saved_if_live(exchange, reason)) or 0)
+        saved = int(as_figure(tokens_saved_if_live(exchange, reason)) or 0)
+        self.counts.update(worked=1, before=before, saved=saved)
+        self.counts.update(length=length, tokens_of_known_length=before if length else 0)
         if billed is None and not exchange.raw("fallback_used"):
-            self.tokens_without_receipt += before  # It was charged all the same.
-        if call.latency_ms is None:
-            self.engine_latency.add(exchange.reply.get("engine_latency_ms"))
+            self.counts["charged_without_usage"] += before
+        self.engine_latency.add(exchange.reply.get("engine_latency_ms"))
 
-    def figures(self, label: str) -> RolloutFigures:
+    def figures(self, label: str, overall: Counter[str]) -> model.RolloutFigures:
+        """`overall` are the counts of all operating points together."""
         # The engine did not count the failed calls, so they are sized by those that worked: by the
         # length of the request if it was recorded, and otherwise as an average call.
-        size = self.answered
-        per_character = size["tokens_of_those"] / size["characters"] if size["characters"] else 0.25
-        per_call = size["tokens"] / max(1, size["calls"])
-        failed = self.failed_characters * per_character + self.failed_without_request * per_call
-        charged = self.tokens_billed + self.tokens_without_receipt
-        return RolloutFigures(
+        per_character = overall["tokens_of_known_length"] / max(1, overall["length"]) or 0.25
+        per_call = overall["before"] / max(1, overall["worked"])
+        own = self.counts
+        failed = own["failed_length"] * per_character + own["failed_of_unknown_length"] * per_call
+        charged = own["billed"] + own["charged_without_usage"]
+        return model.RolloutFigures(
             operating_point=label,
             calls=self.reasons.total(),
-            errors=self.errors,
+            errors=own["errors"],
             reasons=dict(self.reasons.most_common()),
-            tokens_before=self.tokens_before,
-            tokens_in_all_calls=self.tokens_before + round(failed),
-            tokens_saved_if_live=self.tokens_saved,
-            tokens_billed=self.tokens_billed,
-            break_even=round(self.tokens_saved / charged, 4) if charged > 0 else None,
+            tokens_before=own["before"],
+            tokens_in_all_calls=own["before"] + round(failed),
+            tokens_saved_if_live=own["saved"],
+            tokens_billed=own["billed"],
+            break_even=round(own["saved"] / charged, 4) if charged > 0 else None,
             latency_ms=self.client_latency.latency() or self.engine_latency.latency("engine"),
         )
 
@@ -95,23 +79,23 @@ class SelectAudit:
     def __init__(self, options: Options, api_key: str) -> None:
         self._builder = ReportBuilder(CLAUSES, Stage.AUDIT, options)
         self._api_key = api_key
-        answered: Counter[str] = Counter()
-        self._sums: dict[str, _Sums] = defaultdict(lambda: _Sums(answered))
+        self._sums: dict[str, _Sums] = defaultdict(_Sums)
         self._failures: Counter[tuple[str, int | None]] = Counter()
         """By the class of the error and the status."""
         self._excused_failures = 0
 
-    def report(self, names: list[str], max_error_rate: float) -> Report:
+    def report(self, names: list[str], max_error_rate: float) -> model.Report:
         audit_files(names, self._judge, self._builder)
-        points = [sums.figures(label) for label, sums in sorted(self._sums.items())]
+        overall = sum((sums.counts for sums in self._sums.values()), Counter[str]())
+        points = [sums.figures(label, overall) for label, sums in sorted(self._sums.items())]
         reasons = sum((sums.reasons for sums in self._sums.values()), Counter[str]())
-        counts = [field.name for field in attrs.fields(RolloutFigures) if field.type is int]
+        counts = [field.name for field in attrs.fields(model.RolloutFigures) if field.type is int]
         totals = {name: sum(getattr(point, name) for point in points) for name in counts}
         failures = self._failures.total() - self._excused_failures
         return self._builder.build(
             target=", ".join(names),
             totals={"replies": self._builder.exchanges, **totals, "reasons": dict(reasons)},
-            failed_calls=[FailedCalls(*kind, n) for kind, n in self._failures.most_common()],
+            failed_calls=[model.FailedCalls(*kind, n) for kind, n in self._failures.most_common()],
             error_rate=failures / totals["calls"] if points else None,
             max_error_rate=max_error_rate,
             operating_points=points,
@@ -132,8 +116,8 @@ class SelectAudit:
 
         if error or (exchange and exchange.raw("selection_error")):
             kind = (error or Reason.SELECTION_ERROR.value, call.status or None)
-            is_listed = kind in self._failures or len(self._failures) < _MOST_KINDS_OF_FAILURE
-            self._failures[kind if is_listed else ("(others)", None)] += 1
+            has_room = kind in self._failures or len(self._failures) < _MOST_ROWS
+            self._failures[kind if has_room else ("(others)", None)] += 1
         # A clause that the user has set aside must not fail the run through the error rate.
         options = self._builder.options
         if fatal and all(options.excuses(name) or not options.chooses(name) for name in fatal):
@@ -142,7 +126,7 @@ class SelectAudit:
         self._builder.count_call(exchange)
         sums = self._sums[self._label(call, exchange)]
         sums.add(call, exchange, reason)
-        sums.errors += bool(error)
+        sums.counts["errors"] += bool(error)
         return None
 
     def _exchange(self, call: RecordedCall) -> Exchange | None:
@@ -182,5 +166,5 @@ class SelectAudit:
             label = policy if policy in self._sums else exchange.redact(policy)
         else:
             label = "(unknown)"
-        has_room = label in self._sums or len(self._sums) < _MOST_OPERATING_POINTS
+        has_room = label in self._sums or len(self._sums) < _MOST_ROWS
         return label if has_room else "(others)"

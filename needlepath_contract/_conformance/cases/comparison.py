@@ -35,7 +35,9 @@ def compare(
         builder = ReportBuilder(CLAUSES, Stage.AUDIT, Options())
         try:
             for budget in budgets:
-                pinned = [case.with_budget(**_budget(label, budget)) for case in cases]
+                fixed = {"max_context_tokens": budget, "mode": "fixed", "adaptive": None}
+                changes = {"operating_point": label, **(fixed if budget else {})}
+                pinned = [case.with_budget(**changes) for case in cases]
                 outcomes = list(run_cases(pinned, label, target, pacer, timeout, builder))
                 by_label.setdefault(label, []).append(_trial(label, budget, outcomes))
         except UnusableInputError as error:
@@ -44,29 +46,23 @@ def compare(
         _mark_regressions(by_label[label], by_label[labels[0]])
         policies[label] = set(builder.policies.values())
 
-    trials = [trial for of_label in by_label.values() for trial in of_label]
-    if held_back := sum(len(trial.cases) - trial.passed - trial.failed for trial in trials):
-        missing_evidence.append(pacer.explain_holding_back(count(held_back, "call")))
+    if pacer.held_back:
+        missing_evidence.append(pacer.explain_holding_back(count(pacer.held_back, "request")))
     if not missing_evidence:
         missing_evidence = [*_why_untested(by_label, policies), *_why_no_reference(by_label)]
-    smallest = {label: _smallest_budget(of_label) for label, of_label in by_label.items()}
+    smallest = {label: _smallest_budget(trials) for label, trials in by_label.items()}
     return Comparison(
         target=target.name,
         requests=pacer.requests,
         missing_evidence=missing_evidence,
         smallest_budgets=smallest if any(budgets) else {},
-        operating_points=trials,
+        operating_points=[trial for trials in by_label.values() for trial in trials],
         notes=[
             f"Under {label}, the policy_version was {', '.join(sorted(ran)) or 'not given'}."
             for label, ran in policies.items()
             if ran != {label}
         ],
     )
-
-
-def _budget(label: str, budget: int | None) -> dict[str, object]:
-    fixed = {"max_context_tokens": budget, "mode": "fixed", "adaptive": None} if budget else {}
-    return {"operating_point": label, **fixed}
 
 
 def _trial(label: str, budget: int | None, outcomes: list[CaseOutcome]) -> Trial:
@@ -90,7 +86,6 @@ def _trial(label: str, budget: int | None, outcomes: list[CaseOutcome]) -> Trial
         latency_ms=latencies.latency(),
         cases=[outcome.result for outcome in outcomes],
         lost={outcome.result.id: outcome.lost for outcome in outcomes if outcome.lost},
-        regressions=[],
     )
 
 

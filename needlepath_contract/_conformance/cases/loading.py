@@ -14,18 +14,10 @@ from typing import Any
 from ruamel.yaml.error import YAMLError
 
 from needlepath_contract._client.sync import Client
+from needlepath_contract._conformance import files
 from needlepath_contract._conformance.cases.running import Case, CaseSource
-from needlepath_contract._conformance.files import MOST_RECORD_BYTES, read_record, read_text
+from needlepath_contract._contract import request as fields
 from needlepath_contract._contract.original import default_original
-from needlepath_contract._contract.request import (
-    MAX_REQUEST_BYTES,
-    budget_field,
-    context_fields,
-    encode,
-    task_field,
-    to_json_value,
-    with_record_ids,
-)
 from needlepath_contract._contract.schema import Json, named_schema, request_schema
 from needlepath_contract._contract.tokens import estimate_request_tokens
 from needlepath_contract._http.target import environment
@@ -35,7 +27,7 @@ from needlepath_contract.errors import NeedlepathError, UnusableInputError
 from needlepath_generated.keywords import SelectFields
 
 _MOST_BYTES = 20_000_000
-_NOT_SPACE = re.compile(r"\S")
+_JSON_LINES = re.compile(r"\s*\{.*\}\s*\n\{")
 _OWN_KEYS = ("name", "files", "keep", "drop", "min_saving")
 _REQUEST_FIELDS = {"request_id", "task", "budget", *SelectFields.__optional_keys__}
 _SELECT_KEYWORDS = set(inspect.getfullargspec(Client.select).kwonlyargs)
@@ -49,7 +41,7 @@ def load_cases(source: CaseSource, budget: int | None = None) -> list[Case]:
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         origin, folder = str(path), path.parent
-        entries = _parse(origin, read_text(path, _MOST_BYTES))
+        entries = _parse(origin, files.read_text(path, _MOST_BYTES))
     else:
         origin, folder = "cases", Path()
         entries = [source] if isinstance(source, Mapping) else list(source)
@@ -108,22 +100,22 @@ def _read_case(entry: Any, read_files: Callable[..., list[Json]], budget: int | 
 
 def _request(entry: Mapping[str, Any], read_files: Callable[..., list[Json]]) -> Json:
     """The request that `select` will make. Raises as it would, if that cannot be sent."""
-    files, records = _strings("files", entry.get("files")), entry.get("records")
-    if bool(files) + (records is not None) + (entry.get("text") is not None) != 1:
+    paths, records = _strings("files", entry.get("files")), entry.get("records")
+    if bool(paths) + (records is not None) + (entry.get("text") is not None) != 1:
         raise UnusableInputError("give exactly one of records, text and files")
 
-    fields = sorted(_REQUEST_FIELDS)
-    request = {key: to_json_value(entry[key]) for key in fields if entry.get(key) is not None}
-    request |= context_fields(read_files(*files) if files else records, entry.get("text"))
-    request["task"] = task_field(entry["task"])
-    request["budget"] = budget_field(entry["budget"], entry.get("operating_point") or "")
+    given = [key for key in sorted(_REQUEST_FIELDS) if entry.get(key) is not None]
+    request = {key: fields.to_json_value(entry[key]) for key in given}
+    request |= fields.context_fields(read_files(*paths) if paths else records, entry.get("text"))
+    request["task"] = fields.task_field(entry["task"])
+    request["budget"] = fields.budget_field(entry["budget"], entry.get("operating_point") or "")
 
     # The service ignores a misspelt key in these, so the case would test something else.
     for key, schema_name in (("task", "TaskSpec"), ("budget", "BudgetSpec")):
         if isinstance(request[key], dict):
             _check_keys(request[key], named_schema("request", schema_name).fields, f" in {key}")
-    encode(request, request_schema(request), MAX_REQUEST_BYTES)
-    return with_record_ids(request)
+    fields.encode(request, request_schema(request), fields.MAX_REQUEST_BYTES)
+    return fields.with_record_ids(request)
 
 
 def _check_keys(mapping: Mapping[Any, Any], allowed: Collection[str], place: str = "") -> None:
@@ -164,9 +156,9 @@ def _read_files(folder: Path, *patterns: str) -> list[Json]:
         if not found:
             raise UnusableInputError(f"files: {pattern} matches no file in {folder}")
         sizes |= {name: (folder / name).stat().st_size for name in found}
-    if sum(sizes.values()) > MOST_RECORD_BYTES:
-        raise UnusableInputError(f"files: over the limit of {MAX_REQUEST_BYTES:,} bytes")
-    return [read_record(folder / name, Path(name).as_posix()) for name in sizes]
+    if sum(sizes.values()) > files.MOST_RECORD_BYTES:
+        raise UnusableInputError(f"files: over the limit of {fields.MAX_REQUEST_BYTES:,} bytes")
+    return [files.read_record(folder / name, Path(name).as_posix()) for name in sizes]
 
 
 def _parse(origin: str, text: str) -> list[Any]:
@@ -182,18 +174,14 @@ def _parse(origin: str, text: str) -> list[Any]:
 
 
 def _documents(text: str) -> list[Any]:
+    """JSON is tried first, since the YAML parser is far slower and does not read JSON Lines."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
-    documents: list[Any] = []
-    end = 0
-    while start := _NOT_SPACE.search(text, end):
-        try:
-            document, end = decoder.raw_decode(text, start.start())
-        except json.JSONDecodeError:
-            if documents and start[0] == "{":  # A bad line of JSON Lines.
-                raise
-            return read_yaml(text)
-        documents.append(document)
-    return documents
+    try:
+        return [document for _, document in files.json_values(text, decoder)]
+    except json.JSONDecodeError:
+        if _JSON_LINES.match(text):
+            raise
+    return read_yaml(text)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

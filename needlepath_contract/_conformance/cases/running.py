@@ -5,11 +5,12 @@ held to the clauses too, as a recorded one would be.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 
+from needlepath_contract import errors
 from needlepath_contract._client.sync import Client
 from needlepath_contract._conformance.pacing import HeldBackError, Pacer
 from needlepath_contract._conformance.report.builder import Origin, ReportBuilder
@@ -18,20 +19,12 @@ from needlepath_contract._contract.choice import Reason
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.original import default_original
-from needlepath_contract._contract.schema import Json, reply_schema
+from needlepath_contract._contract.schema import Json, Mismatch, reply_schema
 from needlepath_contract._contract.selection import Selection
 from needlepath_contract._http.target import Target
-from needlepath_contract._text import count, hide_key
-from needlepath_contract.errors import (
-    AuthenticationError,
-    ContractError,
-    InvalidRequestError,
-    NeedlepathError,
-    TransportError,
-    UnusableInputError,
-)
+from needlepath_contract._text import hide_key
 
-CaseSource = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+type CaseSource = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 """The path of a cases file, or the cases themselves."""
 
 # With these, the client falls back because something broke, and not because the engine chose to.
@@ -44,7 +37,7 @@ BREAKDOWNS = (
     Reason.UNREADABLE,
 )
 # No other case would fare better after one of these.
-_ENDS_THE_RUN = (UnusableInputError, InvalidRequestError, AuthenticationError, TransportError)
+_ENDS_THE_RUN = (errors.UnusableInputError, errors.AuthenticationError, errors.TransportError)
 
 
 @attrs.frozen(kw_only=True, repr=False, eq=False)
@@ -68,21 +61,16 @@ class Case:
         budget = self.request["budget"] | fields
         return attrs.evolve(self, request=self.request | {"budget": budget})
 
-    def unsent_result(self) -> ClauseResult:
-        demands = [
-            f"{verb} {count(len(strings), 'string')}"
-            for verb, strings in (("keeps", self.keep), ("drops", self.drop))
-            if strings
+    def result(self, failures: Sequence[Mismatch] = (), **details: Any) -> ClauseResult:
+        """Without the `details` of a call, this is the result of a case that was not sent."""
+        findings = [
+            Finding(path, str(expected), str(found), count=1, where=[self.id])
+            for path, expected, found in failures
         ]
-        if self.min_saving is not None:
-            demands.append(f"saves at least {self.min_saving * 100:g}%")
-        return ClauseResult(
-            id=self.id,
-            level="MUST",
-            text=f"The model's context {' and '.join(demands)}.",
-            status="not_exercised",
-            cause="the run ended before it",
-        )
+        unsent = {"status": "not_exercised", "cause": "the run ended before it"}
+        details |= {"status": "failed" if findings else "passed"} if details else unsent
+        text = "The model's context is as the case demands."
+        return ClauseResult(id=self.id, level="MUST", text=text, findings=findings, **details)
 
 
 @attrs.frozen
@@ -95,7 +83,7 @@ class CaseOutcome:
     """The strings of `keep` that the context lacks."""
     is_trimmed: bool = False
     """Whether the server gave the model something other than the original."""
-    error: NeedlepathError | None = None
+    error: errors.NeedlepathError | None = None
 
 
 def run_cases(
@@ -112,14 +100,14 @@ def run_cases(
         target.key, target.name, label, timeout=timeout, max_retries=0, circuit_breaker=False
     )
 
-    def send(case: Case) -> Selection | NeedlepathError | None:
+    def send(case: Case) -> Selection | errors.NeedlepathError | None:
         try:
             return pacer.send(lambda: client.select(**case.request, **case.keywords))
         except HeldBackError:
             return None
-        except _ENDS_THE_RUN as error:
-            raise UnusableInputError(f"{error} ({case.id})") from None
-        except NeedlepathError as error:
+        except errors.NeedlepathError as error:
+            if isinstance(error, _ENDS_THE_RUN):
+                raise errors.UnusableInputError(f"{error} ({case.id})") from None
             return error
 
     cases = [
@@ -129,14 +117,14 @@ def run_cases(
     with client:
         for case, answer in zip(cases, pacer.map(send, cases), strict=True):
             if answer is None:
-                yield CaseOutcome(case.unsent_result())
+                yield CaseOutcome(case.result())
             elif isinstance(answer, Selection):
                 yield _judge(case, answer, builder, target.key)
             else:
-                for violation in answer.violations if isinstance(answer, ContractError) else ():
+                for violation in getattr(answer, "violations", ()):
                     builder.add_violation(violation, Origin(case.id))
-                failure = ("call", "a usable reply", f"{type(answer).__name__}: {answer}")
-                result = _result(case, [failure], reason=Reason.CALL_FAILED.value, saving=0.0)
+                failure = Mismatch("call", "a usable reply", f"{type(answer).__name__}: {answer}")
+                result = case.result([failure], reason=Reason.CALL_FAILED.value, saving=0.0)
                 yield CaseOutcome(result, error=answer)
 
 
@@ -158,33 +146,20 @@ def _judge(case: Case, selection: Selection, builder: ReportBuilder, api_key: st
     lost = [hide_key(text, api_key) for text in case.keep if text not in context]
     kept = [hide_key(text, api_key) for text in case.drop if text in context]
 
-    failures = []  # The path, the expected and the actual of each.
+    failures = []
     if selection.reason in BREAKDOWNS:
-        found = f"a fallback to the original ({selection.reason})"
-        failures.append(("call", "a usable reply", found))
-    failures += [("keep", f'"{text}" in the context', "it was lost") for text in lost]
-    failures += [("drop", f'no "{text}" in the context', "it is there") for text in kept]
+        failures.append(Mismatch("call", "a usable reply", f"a fallback ({selection.reason})"))
+    failures += [Mismatch("keep", f'"{text}" in the context', "it was lost") for text in lost]
+    failures += [Mismatch("drop", f'no "{text}" in the context', "it is there") for text in kept]
     if saving < (case.min_saving or 0):
-        failures.append(("min_saving", f"a saving of at least {case.min_saving}", f"{saving:.4f}"))
+        failures.append(Mismatch("min_saving", f"at least {case.min_saving}", f"{saving:.4f}"))
     for violation in violations:
         is_binding = builder.options.strict or CLAUSES.clauses[violation.clause].level == "MUST"
         if is_binding and not builder.options.excuses(violation.clause):
-            failures.append(("reply", f"one that keeps to {violation.clause}", str(violation)))
+            failures.append(Mismatch("reply", f"one that keeps to {violation.clause}", violation))
 
-    seconds = round((selection.latency_ms or 0) / 1000, 3)
-    result = _result(
-        case, failures, reason=selection.reason.value, saving=round(saving, 4), seconds=seconds
-    )
+    reason, seconds = selection.reason.value, round((selection.latency_ms or 0) / 1000, 3)
+    result = case.result(failures, reason=reason, saving=round(saving, 4), seconds=seconds)
     originals = (case.keywords.get("original"), default_original(case.request))
     is_trimmed = selection.applied and context not in originals
     return CaseOutcome(result, exchange, selection, lost, is_trimmed)
-
-
-def _result(case: Case, failures: list[tuple[str, str, str]], **details: Any) -> ClauseResult:
-    findings = [
-        Finding(path=path, expected=expected, actual=actual, count=1, where=[case.id])
-        for path, expected, actual in failures
-    ]
-    status = "failed" if findings else "passed"
-    details |= {"status": status, "findings": findings, "cause": None}
-    return attrs.evolve(case.unsent_result(), **details)

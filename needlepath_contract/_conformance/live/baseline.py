@@ -18,16 +18,10 @@ import attrs
 
 from needlepath_contract._conformance.files import read_text
 from needlepath_contract._conformance.live.probes import MADE_UP_LABELS, Probe, all_probes
+from needlepath_contract._conformance.report import model
 from needlepath_contract._conformance.report.builder import Options
 from needlepath_contract._conformance.report.drift import describe_drift, field_paths
-from needlepath_contract._conformance.report.model import (
-    CASE_PREFIX,
-    JSON_VERSION,
-    Change,
-    ClauseResult,
-    Report,
-    made_printable,
-)
+from needlepath_contract._conformance.report.model import Change, ClauseResult, Report
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.schema import Json, reply_schema
@@ -85,19 +79,16 @@ class Snapshot:
         for name in sorted(held):
             self.seen[name] = [*self.seen.get(name, []), probe.place][:5]
 
-    def add_report(self, report: Report) -> None:
-        self.time = report.time
-        self.statuses = {result.id: result.status for result in report.clauses}
-        for entry in report.drift:
-            self.drift.append(describe_drift(entry.kind, entry.name, entry.path))
-            if entry.count == 1:  # A key that the spec lacks, in one reply, may well be chance.
-                self.seen.pop(f"{entry.path}.{entry.name}", None)
-
 
 def with_changes(report: Report, then: Snapshot | None, now: Snapshot, options: Options) -> Report:
     """The report with what has changed since `then`, and with the snapshot that it hands on."""
-    now.add_report(report)
-    now = made_printable(now)
+    now.time = report.time
+    now.statuses = {result.id: result.status for result in report.clauses}
+    for entry in report.drift:
+        now.drift.append(describe_drift(entry.kind, entry.name, entry.path))
+        if entry.count == 1:  # A key that the spec lacks, in one reply, may well be chance.
+            now.seen.pop(f"{entry.path}.{entry.name}", None)
+    now = model.made_printable(now)
     if then is None:
         return attrs.evolve(report, snapshot=None if report.missing_evidence else now)
 
@@ -166,15 +157,11 @@ def _news(then: Snapshot, now: Snapshot) -> Iterator[str]:
         new_keys = [describe_drift("key", key, parent) for parent, _, key in parts]
     yield from sorted({*new_keys, *now.drift} - set(then.drift))
 
-    groups: dict[str, list[str]] = {}
-    for place in sorted(now.savings.keys() & then.savings.keys()):
-        groups.setdefault(place if place.startswith(CASE_PREFIX) else "the probes", []).append(
-            place
-        )
-    for name, places in groups.items():
-        old, new = (fmean(run.savings[place] for place in places) for run in (then, now))
+    for kind in ("probe", "case"):
+        places = [each for each in now.savings.keys() & then.savings if each.startswith(kind)]
+        old, new = (fmean([run.savings[each] for each in places] or [0]) for run in (then, now))
         if abs(new - old) >= 0.01:
-            yield f"the saving of {name} was {old:.0%}, and is now {new:.0%}"
+            yield f"the mean saving of the {kind}s was {old:.0%}, and is now {new:.0%}"
     if then.seconds and now.seconds:
         old, new = 1000 * median(then.seconds), 1000 * median(now.seconds)
         if abs(new - old) > max(20, min(old, new) / 4):  # Less is the noise of any network.
@@ -186,34 +173,31 @@ def read_baseline(path: Path) -> Snapshot:
     text = read_text(path, 100_000_000)
     try:
         report = json.loads(text)
-        if report["version"] != JSON_VERSION:
-            raise UnusableInputError(f"{path}: the baseline is not a report of version 1")
-        if stored := report.get("snapshot"):
-            return made_printable(Snapshot(*(stored[key] for key in attrs.fields_dict(Snapshot))))
-        if report.get("missing_evidence"):
-            raise UnusableInputError(
-                f"{path}: the baseline is of a run that lacked the evidence"
-                f" ({report['missing_evidence'][0]}): run once without --baseline to make another"
-            )
-        if report["totals"]["requests"]:  # A report of `check` has no such key.
-            return made_printable(_infer_snapshot(report))
+        if report["version"] != model.JSON_VERSION:
+            problem = "is not a report of version 1"
+        elif stored := report.get("snapshot"):
+            values = (stored[key] for key in attrs.fields_dict(Snapshot))
+            return model.made_printable(Snapshot(*values))
+        elif report.get("missing_evidence"):
+            problem = "is of a run that lacked the evidence: run once without --baseline"
+        else:
+            return model.made_printable(_infer_snapshot(report))
     except ValueError, LookupError, TypeError, AttributeError, RecursionError:
-        pass
-    raise UnusableInputError(
-        f"{path}: the baseline is not a report that `conformance --json` wrote"
-    )
+        problem = "is not a report that `conformance --json` wrote"
+    raise UnusableInputError(f"{path}: the baseline {problem}")
 
 
 def _infer_snapshot(report: Json) -> Snapshot:
     """What a report of 0.2.0 implies: a clause that ran had the fields that it needs."""
+    if "requests" not in report["totals"]:
+        raise ValueError("this is a report of `check`")
     results = {result["id"]: result for result in report["clauses"]}
     ran = {name for name, result in results.items() if result["status"] != "not_exercised"}
     probes = all_probes(None, key_in_url="auth/query" in ran, oversize="request/oversize" in ran)
     policies = sorted(set(report["policy_versions"]) - set(MADE_UP_LABELS))
     # The pinned label is the policy that ran, unless `policy/label` says what it expected.
-    labels = [
-        json.loads(f["expected"]) for f in results.get("policy/label", {}).get("findings", [])
-    ]
+    mismatches = results.get("policy/label", {}).get("findings", [])
+    labels = [json.loads(finding["expected"]) for finding in mismatches]
     label = None if UNPINNED_NOTE in report["notes"] else next(iter(labels + policies), None)
     then = Snapshot(label, report["time"], policies)
 

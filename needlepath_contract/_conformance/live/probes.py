@@ -5,21 +5,25 @@ Every clause on the body of a reply is checked on every reply that it applies to
 """
 
 import json
+import shlex
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 import attrs
+import httpx
 
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.clauses.outcomes import PLANTED
-from needlepath_contract._contract.schema import Json
+from needlepath_contract._contract.schema import Json, route
 from needlepath_contract._contract.tokens import estimate_request_tokens
+from needlepath_contract._http.target import Target
 from needlepath_contract._samples import fill_required
 from needlepath_contract._text import KEY_PLACEHOLDER
 
-OVERSIZE_LETTERS = 6_400_000
-DOCUMENTED = "request/valid-accepted"
+_OVERSIZE_LETTERS = 6_400_000
+_DOCUMENTED = "request/valid-accepted"
 """The clause of a request that uses only what the API reference describes."""
 _OPTIONAL = "request/options-accepted"
 
@@ -72,10 +76,11 @@ UNTIDY_ID = ' Re\u0301sume\u0301 \ufb01 #7/"A"\\%41<&>+\U0001f9f5\t' + "x" * 130
 class Probe:
     name: str
     clause: str
-    body: Json | str | None = None
+    body: Any = ""
+    """An object to send as JSON, or the very text to send."""
     role: str = "select"
-    # In these two, KEY_PLACEHOLDER stands for the key. Headers of None mean the usual credential.
-    headers: dict[str, str] | None = None
+    # In these two, KEY_PLACEHOLDER stands for the key.
+    headers: dict[str, str] = attrs.Factory(lambda: {"Authorization": f"Bearer {KEY_PLACEHOLDER}"})
     query: str = ""
 
     @property
@@ -85,7 +90,7 @@ class Probe:
     @property
     def is_valid(self) -> bool:
         """Whether a lawful server hands this to its engine."""
-        return self.clause in (DOCUMENTED, _OPTIONAL)
+        return self.clause in (_DOCUMENTED, _OPTIONAL)
 
     @property
     def tags(self) -> frozenset[str]:
@@ -103,27 +108,42 @@ class Probe:
 
     @property
     def data(self) -> str:
-        return json.dumps(self.body) if isinstance(self.body, dict) else self.body or ""
+        return json.dumps(self.body) if isinstance(self.body, dict) else str(self.body)
 
     @property
     def tokens(self) -> int:
         """What this should be billed."""
-        if self.is_valid and isinstance(self.body, dict):
-            return estimate_request_tokens(self.body)
-        return 0
+        return estimate_request_tokens(self.body) if self.is_valid else 0
+
+    def request(self, target: Target) -> httpx.Request:
+        method, path = route(self.role)
+        query = self.query.replace(KEY_PLACEHOLDER, quote(target.key, safe=""))
+        headers = httpx.Headers(target.anonymous)
+        for name, value in self.headers.items():
+            headers[name] = value.replace(KEY_PLACEHOLDER, target.key)
+        return target.request(method, path + query, self.data.encode(), headers)
+
+    def curl(self, base_url: str) -> str:
+        """A shell line that repeats this. In double quotes, the shell fills in the key."""
+        method, path = route(self.role)
+        url = shlex.quote(base_url + path) + (f'"{self.query}"' if self.query else "")
+        line = f"curl -sS -X {method} {url} -H 'Content-Type: application/json'"
+        line += "".join(f' -H "{name}: {value}"' for name, value in self.headers.items())
+        if self.clause == "request/oversize":  # Its body is too long for a command line.
+            head, tail = map(shlex.quote, self.data.split("a" * _OVERSIZE_LETTERS))
+            letters = f"head -c {_OVERSIZE_LETTERS} /dev/zero | tr '\\0' a"
+            return f"{{ printf %s {head}; {letters}; printf %s {tail}; }} | {line} --data-binary @-"
+        return f"{line} --data-binary {shlex.quote(self.data)}" if self.data else line
 
 
 def all_probes(label: str | None, key_in_url: bool = False, oversize: bool = False) -> list[Probe]:
     """Every probe, the plainest first. `label` is the operating point to pin, if any."""
     small = _body(label, "refused", [{"id": "invoice", "text": "Invoice A-1002."}])
-    probes = [
-        *_documented_requests(partial(_valid_probe, DOCUMENTED, label)),
-        *_optional_requests(partial(_valid_probe, _OPTIONAL, label)),
-        *_wrong_credentials(small, key_in_url),
-        *_invalid_requests(small),
-    ]
+    probes = _documented_requests(partial(_valid_probe, _DOCUMENTED, label))
+    probes += _optional_requests(partial(_valid_probe, _OPTIONAL, label))
+    probes += _wrong_credentials(small, key_in_url) + _invalid_requests(small)
     if oversize:
-        body = _body(label, "oversize", "a" * OVERSIZE_LETTERS)
+        body = _body(label, "oversize", "a" * _OVERSIZE_LETTERS)
         probes.append(Probe("oversize", "request/oversize", body))
     # The run puts the id of a real selection in this outcome report.
     report = {"selection_id": "none", "task_success": True, "evaluation_source": "automated_eval"}

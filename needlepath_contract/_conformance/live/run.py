@@ -1,23 +1,18 @@
 """Run the probes and the cases against a live server, and tell its faults from a bad setup."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from functools import partial
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import NamedTuple
 
 import attrs
 
+from needlepath_contract import errors
 from needlepath_contract._client.delivery import status_error
 from needlepath_contract._conformance.cases.running import Case, run_cases
 from needlepath_contract._conformance.live.baseline import UNPINNED_NOTE, Snapshot, with_changes
-from needlepath_contract._conformance.live.prober import ProbeResult, curl, send_probe
-from needlepath_contract._conformance.live.probes import (
-    DOCUMENTED,
-    MADE_UP_LABELS,
-    Probe,
-    all_probes,
-)
-from needlepath_contract._conformance.pacing import Pacer
+from needlepath_contract._conformance.live.probes import MADE_UP_LABELS, Probe, all_probes
+from needlepath_contract._conformance.pacing import HeldBackError, Pacer
 from needlepath_contract._conformance.report.builder import Options, Origin, ReportBuilder, tally
 from needlepath_contract._conformance.report.model import Report
 from needlepath_contract._contract.choice import Reason, choose
@@ -28,60 +23,54 @@ from needlepath_contract._contract.request import selection_id_in
 from needlepath_contract._contract.schema import has_route, reply_schema
 from needlepath_contract._contract.selection import tokens_billed
 from needlepath_contract._contract.table import ClauseCrashError
+from needlepath_contract._http.deadline import now
 from needlepath_contract._http.reply import MAX_RESPONSE_BYTES, Reply
 from needlepath_contract._http.sync import SyncSender
 from needlepath_contract._http.target import Target
 from needlepath_contract._text import count, holds_key
-from needlepath_contract.errors import ConfigurationError, UnusableInputError, Violation
+from needlepath_contract.errors import UnusableInputError
 
 
-@attrs.frozen
 class Plan:
     """What a run will send, so that its cost is known beforehand."""
 
-    label: str | None
-    options: Options
-    probes: list[Probe]
-    cases: list[Case]
-    all_case_ids: list[str]
-    needs_a_selection: bool
-    """False if all that was chosen is about statuses, as the clauses of `auth` are."""
+    def __init__(
+        self, label: str | None, options: Options, cases: Sequence[Case] = (), **opt_in: bool
+    ) -> None:
+        """`label` is the operating point to pin, and `opt_in` is passed on to `all_probes`."""
+        self.label, self.options = label, options
+        self.all_case_ids = [case.id for case in cases]
+        options.check_only([*CLAUSES.clauses, *self.all_case_ids])
+        self.cases = [case for case in cases if options.chooses(case.id)]
+        # A clause with no probe of its own judges the reply to every valid request.
+        tags = {clause.probe for clause in CLAUSES.clauses.values() if options.chooses(clause.id)}
+        self.needs_a_selection = None in tags or bool(self.cases)
+        if self.cases and label is None:
+            tags.add("routes/health")  # It names the default operating point.
 
-    @property
-    def requests(self) -> list[tuple[str, int]]:
-        """The name and the tokens of each."""
-        probes = [(probe.name, probe.tokens) for probe in self.probes]
-        return probes + [(case.id, case.tokens) for case in self.cases]
+        first, *others = all_probes(
+            label, **opt_in
+        )  # The first tests the setup, so it always runs.
+        wanted = [each for each in others if each.tags & tags or (each.is_valid and None in tags)]
+        self.probes = [first, *(probe for probe in wanted if has_route(probe.role))]
+        self.requests = [(probe.name, probe.tokens) for probe in self.probes]
+        self.requests += [(case.id, case.tokens) for case in self.cases]
 
 
-def make_plan(
-    label: str | None,
-    options: Options,
-    cases: Sequence[Case] = (),
-    *,
-    key_in_url: bool = False,
-    oversize: bool = False,
-) -> Plan:
-    """The probes that can exercise a chosen clause, after the first, which tests the setup."""
-    all_case_ids = [case.id for case in cases]
-    options.check_only([*CLAUSES.clauses, *all_case_ids])
-    chosen_cases = [case for case in cases if options.chooses(case.id)]
-    tags = {clause.probe for clause in CLAUSES.clauses.values() if options.chooses(clause.id)}
-    judges_replies = None in tags
-    if chosen_cases and label is None:
-        tags.add("routes/health")  # It names the default operating point.
-
-    first, *others = all_probes(label, key_in_url, oversize)
-    wanted = [probe for probe in others if probe.tags & tags or (probe.is_valid and judges_replies)]
-    probes = [first, *(probe for probe in wanted if has_route(probe.role))]
-    needs_a_selection = judges_replies or bool(chosen_cases)
-    return Plan(label, options, probes, chosen_cases, all_case_ids, needs_a_selection)
+make_plan = Plan  # MOVED
 
 
 def refuse_key_as_label(label: str, api_key: str) -> None:
     """A label is shown in reports."""
     if holds_key(label, api_key):
-        raise ConfigurationError("the operating point is an API key: pass a label instead")
+        raise errors.ConfigurationError("the operating point is an API key: pass a label instead")
+
+
+class _Sent(NamedTuple):
+    probe: Probe
+    reply: Reply | None
+    """None if the probe timed out."""
+    seconds: float
 
 
 class Run:
@@ -93,23 +82,16 @@ class Run:
         timeout: float,
         max_requests: int | None,
         baseline: Snapshot | None = None,
-        progress: Callable[[int, int], None] = lambda done, total: None,
     ) -> None:
         refuse_key_as_label(plan.label or "", target.key)
-        self._plan = plan
-        self._target = target
-        self._timeout = timeout
-        self._baseline = baseline
-        self._progress = progress
+        self._plan, self._target, self._timeout, self._baseline = plan, target, timeout, baseline
         self._builder = ReportBuilder(CLAUSES, Stage.SUITE, plan.options, plan.all_case_ids)
         self._pacer = Pacer(max_requests)
+        self._sender = SyncSender(target, max_response_bytes=MAX_RESPONSE_BYTES)
         self._snapshot = Snapshot(plan.label)
-
-        self._done = 0
-        self._held_back: Counter[str] = Counter()
+        self._exchanges: list[Exchange] = []
         self._reasons: Counter[str] = Counter()
         """What a client would have made of each valid probe."""
-        self._exchanges: list[Exchange] = []
         self._default_label: str | None = None
 
     def report(self) -> Report:
@@ -118,7 +100,7 @@ class Run:
         if plan.label is None:
             builder.notes.append(UNPINNED_NOTE)
         try:
-            with self._pacer:
+            with closing(self._sender), self._pacer:
                 self._run_probes()
                 self._run_cases()
             self._check_evidence()
@@ -127,7 +109,7 @@ class Run:
         except UnusableInputError as error:
             builder.missing_evidence.append(str(error))
 
-        builder.cases += [case.unsent_result() for case in plan.cases[len(builder.cases) :]]
+        builder.cases += [case.result() for case in plan.cases[len(builder.cases) :]]
         for label in MADE_UP_LABELS:
             builder.policies.pop(label, None)
         bills = [bill for bill in map(tokens_billed, self._exchanges) if bill is not None]
@@ -145,20 +127,54 @@ class Run:
         return with_changes(report, self._baseline, self._snapshot, plan.options)
 
     def _run_probes(self) -> None:
-        waiting = list(self._plan.probes)
-        with closing(SyncSender(self._target, max_response_bytes=MAX_RESPONSE_BYTES)) as sender:
-            send = partial(send_probe, sender, self._target, self._pacer, self._timeout)
-            # The plainest probe goes alone, so that a bad setup costs one request.
-            results = [send(waiting.pop(0))]
-            if results[0] and not results[0].reply and waiting and waiting[0].is_valid:
-                results.append(send(waiting.pop(0)))  # Was it that probe, or the whole server?
-            first_reply = self._check_setup(results[-1])
-            for result in results:
-                self._judge(result)
-            for result in self._pacer.map(send, self._with_selection_id(first_reply, waiting)):
-                self._judge(result)
+        first, *waiting = self._plan.probes
+        # The plainest probe goes alone, so that a bad setup costs one request.
+        sent = [self._send(first)]
+        if sent[0] and not sent[0].reply and waiting and waiting[0].is_valid:
+            sent.append(self._send(waiting.pop(0)))  # Is it that probe or the server that hangs?
+        selection_id = selection_id_in(self._check_setup(sent[-1]).headers, self._target.key)
+        for each in filter(None, sent):
+            self._judge(*each)
 
-    def _check_setup(self, first: ProbeResult | None) -> Reply:
+        # An outcome report has to name a real selection, so without one it is left out.
+        if waiting and waiting[-1].role == "outcomes":
+            last = waiting.pop()
+            if selection_id:
+                waiting.append(attrs.evolve(last, body=last.body | {"selection_id": selection_id}))
+            elif "engaged" in self._snapshot.outcomes.values():
+                # An ordinary selection came without its id, which a baseline should notice.
+                self._snapshot.outcomes[last.place] = "accepted"
+        for each in filter(None, self._pacer.map(self._send, waiting)):
+            self._judge(*each)
+
+    def _send(self, probe: Probe) -> _Sent | None:
+        """The last attempt at `probe`, or None if it was held back."""
+        attempts: list[_Sent] = []
+
+        def attempt() -> None:
+            started, reply = now(), None
+            try:
+                reply = self._sender.send(probe.request(self._target), started + self._timeout)
+            except errors.RequestTimeoutError:
+                pass  # It is a finding, and is not retried.
+            except errors.TransportError:
+                if probe.clause != "request/oversize":
+                    raise
+                reply = Reply(413, {}, b"")  # A gateway may refuse a huge upload by hanging up.
+            attempts.append(_Sent(probe, reply, now() - started))
+            if reply and reply.status >= 400:
+                raise status_error(reply, self._target.key)  # The pacer may try again.
+
+        try:
+            with suppress(errors.StatusError):  # The clauses judge a refusal like any other reply.
+                self._pacer.send(attempt)
+        except HeldBackError:
+            return None
+        except (errors.TransportError, errors.ResponseTooLargeError) as error:
+            raise UnusableInputError(f"{error} (probe {probe.name})") from None
+        return attempts[-1]
+
+    def _check_setup(self, first: _Sent | None) -> Reply:
         name = self._target.name
         if first is None:
             raise UnusableInputError(self._pacer.explain_holding_back("every probe"))
@@ -172,44 +188,41 @@ class Run:
         message = self._server_message(first.reply)
         raise UnusableInputError(sentence + (f" (the server said: {message})" if message else ""))
 
-    def _with_selection_id(self, first_reply: Reply, probes: list[Probe]) -> list[Probe]:
-        """An outcome report has to name a real selection, so without one it is left out."""
-        selection_id = selection_id_in(first_reply.headers, self._target.key)
-        ready = [probe for probe in probes if probe.role != "outcomes"]
-        for probe in probes[len(ready) :]:  # It comes last.
-            if selection_id and isinstance(probe.body, dict):
-                ready.append(attrs.evolve(probe, body=probe.body | {"selection_id": selection_id}))
-            elif "engaged" in self._snapshot.outcomes.values():
-                # An ordinary selection came without its id, which a baseline should notice.
-                self._snapshot.outcomes[probe.place] = "accepted"
-        return ready
-
     def _server_message(self, reply: Reply | None) -> str | None:
         if reply is None or reply.status < 300:
             return None
         message = status_error(reply, self._target.key).server_message
         return message and message[:200]
 
-    def _judge(self, result: ProbeResult | None) -> None:
-        if result is None:
-            self._held_back["probe"] += 1
-            return
-        probe, reply, seconds = result
+    def _judge(self, probe: Probe, reply: Reply | None, seconds: float) -> None:
         builder, options = self._builder, self._plan.options
-        repeat = curl(self._target.name, probe)
-        origin = Origin(probe.place, seconds, repeat, self._server_message(reply))
-        exchange = reply and self._exchange(probe, reply)
-        self._advance(exchange)
-        if probe.clause == DOCUMENTED:
+        curl = probe.curl(self._target.name)
+        origin = Origin(probe.place, seconds, curl, self._server_message(reply))
+        exchange = reply and Exchange.build(
+            reply_schema(probe.role),
+            parse(reply.body),
+            probe.body if isinstance(probe.body, dict) else None,
+            request_is_valid=probe.is_valid,
+            stage=Stage.SUITE,
+            status=reply.status,
+            headers=reply.headers,
+            from_server=True,
+            is_answer=probe.is_valid and 200 <= reply.status < 300,
+            probe_tags=probe.tags,
+            earlier_policies=builder.policies_by_label,
+            api_key=self._target.key,
+        )
+        if probe.is_valid and "documented" in probe.tags:
             builder.count_call(exchange)
         if exchange is None:
             # A finding, and a hole in the evidence too: no other clause could look at the reply.
             found = f"a timeout: no reply within {self._timeout:g} seconds"
-            builder.add_violation(Violation(probe.clause, "reply", "a reply", found), origin)
+            builder.add_violation(errors.Violation(probe.clause, "reply", "a reply", found), origin)
             if not options.excuses(probe.clause):
                 builder.missing_evidence.append(f"the probe {probe.name} timed out")
             return
 
+        self._exchanges.append(exchange)
         violations, held = builder.add(exchange, origin)
         self._snapshot.add_probe(probe, exchange, held, seconds)
         if probe.role == "health":
@@ -221,27 +234,11 @@ class Run:
             failed = not is_readable or CLAUSES.any_is_fatal(unexcused)
             self._reasons[choose(exchange, failed=failed)] += 1
 
-    def _exchange(self, probe: Probe, reply: Reply) -> Exchange:
-        return Exchange.build(
-            reply_schema(probe.role),
-            parse(reply.body),
-            probe.body if isinstance(probe.body, dict) else None,
-            request_is_valid=probe.is_valid,
-            stage=Stage.SUITE,
-            status=reply.status,
-            headers=reply.headers,
-            from_server=True,
-            is_answer=probe.is_valid and 200 <= reply.status < 300,
-            probe_tags=probe.tags,
-            earlier_policies=self._builder.policies_by_label,
-            api_key=self._target.key,
-        )
-
     def _run_cases(self) -> None:
         cases, builder = self._plan.cases, self._builder
         label = self._plan.label or self._default_label or next(iter(builder.policies), None)
-        if not cases or self._held_back:
-            self._held_back["case"] = len(cases)
+        if not cases or self._pacer.held_back:
+            self._pacer.held_back += len(cases)
             return
         if not label:
             raise UnusableInputError("the cases need a label: pass --operating-point")
@@ -249,28 +246,19 @@ class Run:
         trimmed = 0
         for outcome in run_cases(cases, label, self._target, self._pacer, self._timeout, builder):
             builder.cases.append(outcome.result)
-            self._held_back["case"] += outcome.result.reason is None
             trimmed += outcome.is_trimmed
-            self._advance(outcome.exchange)
             if outcome.exchange:
+                self._exchanges.append(outcome.exchange)
                 self._snapshot.add(outcome.result.id, outcome.exchange)
-        reasons = Counter(case.reason for case in builder.cases if case.reason)
-        if reasons and not trimmed:
-            builder.missing_evidence.append(
-                "no case's context differed from its original, so no fact was at risk"
-                f" ({tally(reasons)})"
-            )
+        if not trimmed and (reasons := Counter(c.reason for c in builder.cases if c.reason)):
+            cause = "no case's context differed from its original, so no fact was at risk"
+            builder.missing_evidence.append(f"{cause} ({tally(reasons)})")
 
     def _check_evidence(self) -> None:
-        missing = self._builder.missing_evidence
-        if unsent := [count(number, noun) for noun, number in self._held_back.items() if number]:
-            missing.append(self._pacer.explain_holding_back(" and ".join(unsent)))
+        missing, pacer = self._builder.missing_evidence, self._pacer
+        if pacer.held_back:
+            missing.append(pacer.explain_holding_back(count(pacer.held_back, "request")))
         reasons = [*self._reasons, *(case.reason for case in self._builder.cases)]
         if self._plan.needs_a_selection and Reason.SELECTED not in reasons:
             seen = tally(self._reasons)
             missing.append(f"the server made no selection that a client would apply ({seen})")
-
-    def _advance(self, exchange: Exchange | None) -> None:
-        self._exchanges += [exchange] if exchange else []
-        self._done += 1
-        self._progress(self._done, len(self._plan.probes) + len(self._plan.cases))

@@ -11,15 +11,9 @@ from typing import Any, NamedTuple
 import attrs
 
 from needlepath_contract._conformance.files import read_text
+from needlepath_contract._conformance.report import model
 from needlepath_contract._conformance.report.drift import Drift
-from needlepath_contract._conformance.report.model import (
-    CASE_PREFIX,
-    ClauseResult,
-    Finding,
-    Report,
-    Status,
-    made_printable,
-)
+from needlepath_contract._conformance.report.model import ClauseResult, Finding, Report
 from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.table import BaseFact, Clause, ClauseTable, Coverage, Fact
 from needlepath_contract._text import count
@@ -28,7 +22,6 @@ from needlepath_contract.errors import UnusableInputError, Violation
 _MOST_FINDINGS = 20
 _MOST_PLACES = 5
 _MOST_POLICIES = 50
-_READ_OFF_THE_OUTCOME = {Fact.SELECTION, Fact.ENGINE_FAILURE, Fact.STAND_DOWN, Fact.ESCALATION}
 _ARRAY_INDEX = re.compile(r"\[\d+\]")
 
 
@@ -77,11 +70,7 @@ class ReportBuilder:
     """Runs a table of clauses on each exchange, and keeps only the sums."""
 
     def __init__(
-        self,
-        table: ClauseTable[Any],
-        stage: Stage,
-        options: Options,
-        case_ids: Collection[str] = (),
+        self, table: ClauseTable[Any], stage: Stage, options: Options, case_ids: Sequence[str] = ()
     ) -> None:
         self.options = options
         self.cases: list[ClauseResult] = []
@@ -97,6 +86,7 @@ class ReportBuilder:
         self._could_judge_all = True
         self._stage = stage
         self._all_ids = [*table.clauses, *case_ids]
+        self._has_cases = bool(case_ids)
         self._started = time.monotonic()
         self._coverage = Coverage()
         self._findings: dict[str, dict[str, Finding]] = {}
@@ -129,13 +119,8 @@ class ReportBuilder:
         if path not in findings and len(findings) >= _MOST_FINDINGS:
             path = next(reversed(findings))
         if path not in findings:
-            findings[path] = Finding(
-                path=violation.path,
-                expected=violation.expected,
-                actual=violation.found,
-                curl=origin.curl,
-                server_message=origin.server_message,
-            )
+            shown = violation.path, violation.expected, violation.found
+            findings[path] = Finding(*shown, curl=origin.curl, server_message=origin.server_message)
 
         finding = findings[path]
         finding.count += 1
@@ -183,7 +168,7 @@ class ReportBuilder:
             notes=self.notes,
             **details,
         )
-        return made_printable(report)
+        return model.made_printable(report)
 
     def _note_policy(self, exchange: Exchange) -> None:
         policy, label = exchange.reply.get("policy_version"), exchange.operating_point
@@ -197,7 +182,7 @@ class ReportBuilder:
     def _result(self, clause_id: str) -> ClauseResult:
         clause = self._table.clauses[clause_id]
         findings = list(self._findings.get(clause.id, {}).values())
-        status: Status = "passed" if clause.id in self._coverage.passed else "not_exercised"
+        status: model.Status = "passed" if clause.id in self._coverage.passed else "not_exercised"
         if findings:
             status = "failed" if clause.level == "MUST" or self.options.strict else "warned"
         return ClauseResult(
@@ -216,9 +201,8 @@ class ReportBuilder:
             return "only the live suite can test it"
         if clause.probe:
             return "no probe tested it"
-        outcome = ["outcome"] if clause.facts & _READ_OFF_THE_OUTCOME else []
         request = [Fact.REQUEST] if clause.request else []
-        for need in [Fact.ANSWER, *outcome, *request, *sorted(clause.facts), *sorted(clause.reply)]:
+        for need in [Fact.ANSWER, *request, *sorted(clause.facts), *sorted(clause.reply)]:
             if need not in self._coverage.needs_met:
                 is_field = not isinstance(need, BaseFact)
                 return f"no reply had a usable `{need}`" if is_field else str(need)
@@ -241,7 +225,7 @@ class ReportBuilder:
         statuses = {result.id: result.status for result in results}
         stale = []
         for pattern in self.options.known_failures:
-            if pattern.startswith(CASE_PREFIX) and len(self._all_ids) == len(self._table.clauses):
+            if pattern.startswith(model.CASE_PREFIX) and not self._has_cases:
                 continue  # This run has no cases, and one file can serve runs with and without.
             covered = [result_id for result_id in self._all_ids if _matches(pattern, result_id)]
             seen = {statuses.get(result_id) for result_id in covered} - {"not_exercised"}

@@ -3,8 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 import attrs
 
@@ -19,9 +18,9 @@ _FIELD_NAME = re.compile(r"[a-z][a-z0-9]{0,20}(_[a-z0-9]{1,20}){0,6}")
 
 @attrs.define
 class DriftEntry:
-    """A key or enum value that the spec lacks, with the YAML to add and the place for it."""
+    """A "key" or enum "value" that the spec lacks, with the YAML to add and the place for it."""
 
-    kind: Literal["key", "value"]
+    kind: str
     path: str
     name: str
     schema: str
@@ -31,42 +30,22 @@ class DriftEntry:
     types: list[str] = attrs.Factory(list)
 
 
-class _Shape:
-    """What the spec lists for the values of one schema, over all the branches of a union."""
-
-    def __init__(self, schema: Schema) -> None:
-        objects = [branch for branch in schema.alternatives if branch.fields]
-        arrays = [branch for branch in schema.alternatives if "array" in branch.types]
-        self.pointer = objects[0].pointer if objects else schema.pointer
-        self.fields = {name: field for branch in objects for name, field in branch.fields.items()}
-        self.items = arrays[0].members if arrays else None
-        self.values = schema.known_values
-        # The keys of a typed map, or of an object with no listed fields, are data.
-        self.lists_every_key = bool(objects) and not any(branch.members for branch in objects)
-        self.fields_to_visit = [
-            name
-            for name, field in self.fields.items()
-            if field.known_values or any(each.fields or each.members for each in field.alternatives)
-        ]
-
-
-_shape = cache(_Shape)
-
-
-def _walk(schema: Schema, value: Any, path: str) -> Iterator[tuple[_Shape, Any, str]]:
-    """Each object and enum value in a reply that the spec describes, with its shape and path."""
-    shape = _shape(schema)
-    if type(value) is list and shape.items and len(path) < _LONGEST_PATH:
-        for item in value:
-            yield from _walk(shape.items, item, f"{path}[]")
+def _walk(schema: Schema, value: Any, path: str) -> Iterator[tuple[Schema, Any, str]]:
+    """Each object and enum value in a reply that the spec describes, with its schema and path."""
+    if type(value) is str and schema.known_values:
+        yield schema, value, path
+    elif type(value) is list and len(path) < _LONGEST_PATH:
+        if items := next(filter(None, (each.members for each in schema.alternatives)), None):
+            for item in value:
+                yield from _walk(items, item, f"{path}[]")
     elif type(value) is dict and len(path) < _LONGEST_PATH:
-        if shape.lists_every_key:
-            yield shape, value, path
-        for name in shape.fields_to_visit:
-            if name in value:
-                yield from _walk(shape.fields[name], value[name], f"{path}.{name}")
-    elif type(value) is str and shape.values:
-        yield shape, value, path
+        # Of the branches of a union, this takes the one that lists most of the keys.
+        schema = max(schema.alternatives, key=lambda each: len(each.fields.keys() & value))
+        if schema.fields and not schema.members:  # The keys of a map are data.
+            yield schema, value, path
+        for name, field in schema.fields.items():
+            if field.known_values or type(value.get(name)) in (dict, list):
+                yield from _walk(field, value.get(name), f"{path}.{name}")
 
 
 def field_paths(exchange: Exchange, root: str) -> set[str]:
@@ -90,24 +69,21 @@ class Drift(dict[tuple[str, str, str], DriftEntry]):
     """What a server sends and the spec lacks, by kind, schema and name. It never fails a run."""
 
     def add(self, exchange: Exchange) -> None:
-        for shape, value, path in _walk(exchange.schema, exchange.raw_reply, "$"):
+        for schema, value, path in _walk(exchange.schema, exchange.raw_reply, "$"):
             if type(value) is dict:
-                for key in value.keys() - shape.fields.keys():
-                    self._note("key", path, _safe_key(key, exchange), shape.pointer, value[key])
-            elif value not in shape.values:
-                self._note("value", path, exchange.redact(value), shape.pointer, value)
+                for key in value.keys() - schema.fields.keys():
+                    self._note("key", path, _safe_key(key, exchange), schema.pointer, value[key])
+            elif value not in schema.known_values:
+                self._note("value", path, exchange.redact(value), schema.pointer, value)
 
-    def _note(
-        self, kind: Literal["key", "value"], path: str, name: str, schema: str, value: Any
-    ) -> None:
+    def _note(self, kind: str, path: str, name: str, schema: str, value: Any) -> None:
         if (kind, schema, name) not in self and len(self) < _MOST_ENTRIES:
             paste_at = f"{schema}/{'properties' if kind == 'key' else 'x-extensible-enum'}"
             self[kind, schema, name] = DriftEntry(kind, path, name, schema, paste_at)
         if entry := self.get((kind, schema, name)):
             entry.count += 1
-            if json_type(value) not in entry.types:
-                entry.types = sorted([*entry.types, json_type(value)])
-                entry.paste = json.dumps(name) + (_in_yaml(entry.types) if kind == "key" else "")
+            entry.types = sorted({*entry.types, json_type(value)})
+            entry.paste = json.dumps(name) + (_in_yaml(entry.types) if kind == "key" else "")
 
 
 def _in_yaml(types: list[str]) -> str:

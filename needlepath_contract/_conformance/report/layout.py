@@ -28,7 +28,7 @@ class Chart(NamedTuple):
     bars: dict[str, float]
 
 
-Block = str | dict[str, str] | list[list[str]] | Curl | Chart
+type Block = str | dict[str, str] | list[list[str]] | Curl | Chart
 """A string is a sentence, a dict is names beside values, and a list is a table with its header."""
 
 
@@ -61,7 +61,9 @@ def _report_sections(report: Report, in_full: bool) -> Iterator[Section]:
     changes = {change.name: change.detail for change in report.changes}
     yield Section("Changed since the baseline", [changes], "failed")
     yield Section("News since the baseline (not failures)", [*report.news])
-    yield Section("Failed calls", [_failed_calls(report)])
+    calls = report.totals.get("calls", 0)
+    failures = {_kind_of_failure(each): _share(each.calls, calls) for each in report.failed_calls}
+    yield Section("Failed calls", [failures])
     for result in sorted(report.clauses, key=lambda each: (each.known_failure, each.status)):
         yield _findings(_status(result), result, in_full=in_full)
     yield Section("If these calls were live", [*_rollout(report.operating_points)])
@@ -117,10 +119,10 @@ def facts(report: Report) -> dict[str, str]:
 
 
 def _counts(report: Report) -> str:
-    counts = Counter(_status(result).lower() for result in report.clauses)
-    known = counts.pop("known failure", 0)
-    order = ("passed", "failed", "warned", "not exercised")
-    listed = [f"{counts[status]} {status}" for status in order]
+    """A known failure is counted apart, so that "0 failed" goes with OK."""
+    counts = Counter(result.status for result in report.clauses if not result.known_failure)
+    listed = [f"{counts[status]} {status.replace('_', ' ')}" for status in report.summary]
+    known = len(report.clauses) - counts.total()
     return ", ".join([*listed, count(known, "known failure")] if known else listed)
 
 
@@ -186,11 +188,6 @@ def _kind_of_failure(failed: model.FailedCalls) -> str:
     return f"{failed.error} (HTTP {failed.status})" if failed.status else failed.error
 
 
-def _failed_calls(report: Report) -> dict[str, str]:
-    calls = report.totals.get("calls", 0)
-    return {_kind_of_failure(each): _share(each.calls, calls) for each in report.failed_calls}
-
-
 def _rollout(points: list[model.RolloutFigures]) -> Iterator[Block]:
     if not points:
         return
@@ -210,9 +207,7 @@ def _rollout(points: list[model.RolloutFigures]) -> Iterator[Block]:
         yield Chart("Tokens", {"in all calls": sent, "saved if live": saved, "billed": billed})
         if latency := point.latency_ms:
             yield Chart("Latency, ms", {"p50": latency.p50, "p95": latency.p95, "p99": latency.p99})
-    for point in points:
-        if point.tokens_before or len(points) == 1:
-            yield _break_even(point, f" with {point.operating_point}" if len(points) > 1 else "")
+    yield from (_break_even(point) for point in points if point.tokens_before or len(points) == 1)
 
 
 def _sums(points: list[model.RolloutFigures]) -> list[str]:
@@ -221,18 +216,15 @@ def _sums(points: list[model.RolloutFigures]) -> list[str]:
     return [f"{calls:,}", f"{errors:,}", f"{sent:,}", _share(saved, sent), f"{billed:,}"]
 
 
-def _break_even(point: model.RolloutFigures, with_label: str) -> str:
-    saved, ratio = point.tokens_saved_if_live, point.break_even
-    if not saved:
-        return f"Going live{with_label} would save nothing, so it pays at no price."
+def _break_even(point: model.RolloutFigures) -> str:
+    label, ratio = point.operating_point, point.break_even
+    if not point.tokens_saved_if_live:
+        return f"Going live with {label} would save nothing, so it pays at no price."
     if ratio is None:
-        return f"Going live{with_label} pays at any price, since nothing was billed."
-    is_exact = ratio == round(saved / max(1, point.tokens_billed), 4)
-    bill = f"{point.tokens_billed:,} billed" if is_exact else "a bill estimated without `usage`"
-    return (
-        f"Going live{with_label} pays if a Needlepath token costs less than {ratio:.2f} of a"
-        f" model's input token, or {ratio:.0%} of its price ({saved:,} saved for {bill})."
-    )
+        return f"Going live with {label} pays at any price, since nothing was billed."
+    price = f"less than {ratio:.2f} of a model's input token, or {ratio:.0%} of its price"
+    basis = label if point.tokens_billed else f"{label}, with a bill estimated without `usage`"
+    return f"Going live pays if a Needlepath token costs {price} ({basis})."
 
 
 def _share(part: int, whole: int) -> str:

@@ -4,7 +4,7 @@ import datetime
 from bisect import bisect_left
 from collections import Counter
 from itertools import accumulate
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, cast, get_args
 
 import attrs
 
@@ -13,7 +13,6 @@ from needlepath_contract._contract.table import Level
 from needlepath_contract._text import printable
 from needlepath_contract._version import __version__
 
-T = TypeVar("T")
 Status = Literal["passed", "failed", "warned", "not_exercised"]
 
 TOOL = f"needlepath-contract {__version__}"
@@ -26,7 +25,7 @@ def now() -> str:
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
-@attrs.define(kw_only=True)
+@attrs.define
 class Finding:
     """How a clause was broken at one path: the first time in full, and the rest as a count."""
 
@@ -186,12 +185,10 @@ class Report:
         return {status: counts[status] for status in get_args(Status)}
 
     def __repr__(self) -> str:
-        failed = [clause.id for clause in self.clauses if not clause.ok]
-        return (
-            f"Report(ok={self.ok}, changes={[change.name for change in self.changes]},"
-            f" failed={failed}, missing_evidence={self.missing_evidence},"
-            f" stale_known_failures={self.stale_known_failures})"
-        )
+        causes = [change.name for change in self.changes]
+        causes += [clause.id for clause in self.clauses if not clause.ok]
+        causes += self.missing_evidence + self.stale_known_failures
+        return f"<Report: NOT OK, because of {causes}>" if causes else f"<Report: ok={self.ok}>"
 
 
 @attrs.frozen(kw_only=True)
@@ -212,7 +209,7 @@ class Trial:
     cases: list[ClauseResult]
     lost: dict[str, list[str]]
     """The strings of `keep` that the context lacked, by the id of their case."""
-    regressions: list[str]
+    regressions: list[str] = attrs.Factory(list)
     """The ids of the cases that fail here, and pass under the first label at the same budget."""
 
 
@@ -255,5 +252,4 @@ def made_printable[T](value: T) -> T:
         copy = {made_printable(name): made_printable(item) for name, item in value.items()}
     elif attrs.has(type(value)):
         copy = attrs.evolve(copy, **made_printable(attrs.asdict(copy, recurse=False)))
-    result: T = copy
-    return result
+    return cast(T, copy)
