@@ -37,7 +37,7 @@ def fill_required(side: str, schema_name: str, value: Json) -> Json:
 
 
 @cache
-def _sampler(side: str) -> "Sampler":
+def _sampler(side: str) -> Sampler:
     return Sampler(load_bundle()[side])
 
 

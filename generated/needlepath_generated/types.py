@@ -59,10 +59,9 @@ class Response(Generic[T]):
     parsed: T | None
 
 
-# The routes of these models are never sent a record.
-_PLAIN_MODELS = "HealthResponse OperatingPoint OutcomeRequest OutcomeResponse".split()
-# The caller names things in these fields. A server could quote a record in any string of its own.
-_NAME_FIELDS = "id step_id required_record_ids parent_record_ids tool_name operating_point".split()
+# Any other string could quote a record, so a repr shows only these: the names that the caller
+# chose, the values that the spec lists, and the labels of operating points.
+_NAME_FIELDS = ("id", "label", "operating_point")
 _LISTED_VALUES = set(
     [
         "accepted",
@@ -114,28 +113,25 @@ _LISTED_VALUES = set(
     ]
 )
 _LABEL = re.compile(r"np-\d{4}-\d\d-r\d+")
-_KEY = re.compile(r"np_(live|test)_")
 
 
 def describe(model: Any) -> str:
-    """The repr of a model. What can hold record text is given by its size alone."""
+    """The repr of a model. What can hold record text or a key is given by its size alone."""
     parts = []
     for name in fields_dict(type(model)):
         value = getattr(model, name)
-        if value is not UNSET and (value or name != "additional_properties"):
-            is_plain = type(model).__name__ in _PLAIN_MODELS or name in _NAME_FIELDS
-            parts.append(f"{name}={_show(value, is_plain)}")
+        if value is not UNSET and (name != "additional_properties" or value):
+            parts.append(f"{name}={_show(name, value)}")
     return f"{type(model).__name__}({', '.join(parts)})"
 
 
-def _show(value: Any, is_plain: bool) -> str:
-    if value is None or isinstance(value, (int, float)) or has(type(value)):
+def _show(name: str, value: Any) -> str:
+    if value is None or isinstance(value, int | float) or has(type(value)):
         return repr(value)
-    if isinstance(value, list):
-        items = [_show(item, is_plain) for item in value[:100]] + ["..."] * (len(value) > 100)
-        return f"[{', '.join(items)}]"
-    if isinstance(value, str) and not _KEY.search(value):
-        if is_plain or not value or value in _LISTED_VALUES or _LABEL.fullmatch(value):
+    if isinstance(value, list) and len(value) <= 100:
+        return f"[{', '.join(_show(name, item) for item in value)}]"
+    if isinstance(value, str) and not re.search("np_(live|test)_", value):
+        if name in _NAME_FIELDS or value in _LISTED_VALUES or _LABEL.fullmatch(value):
             return repr(value[:128])
     size = f" of {len(value)}" if isinstance(value, Sized) else ""
     return f"<{type(value).__name__}{size}>"

@@ -1,8 +1,9 @@
 """Read an OpenAPI file within limits, as plain JSON data that can name the place of a fault."""
 
 import json
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 from ruamel.yaml import YAML
@@ -14,20 +15,18 @@ from needlepath_contract._text import decode, json_type
 from needlepath_contract.errors import UnusableInputError
 
 Json = dict[str, Any]
-Member = TypeVar("Member", Json, list[Any], str)
 
-MAX_BYTES = 20_000_000
-MAX_VALUES = 1_000_000
-MAX_DEPTH = 100
-_TOO_BIG = f"over the limit of {MAX_DEPTH} levels of nesting or {MAX_VALUES:,} values"
+_MAX_BYTES = 20_000_000
+_MAX_VALUES = 1_000_000
+_MAX_DEPTH = 100
+_TOO_BIG = f"over the limit of {_MAX_DEPTH} levels of nesting or {_MAX_VALUES:,} values"
 
 
 class Source:
     """A parsed spec. Its parts are read through methods that check their types."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.size = 0
+        self.path, self._size = path, 0
         self._places: dict[int, str] = {}
         self.document = self._copy(self._parse(), "#", 0)
         version = self.document.get("openapi") if isinstance(self.document, dict) else None
@@ -41,7 +40,7 @@ class Source:
     def error(self, place: str, problem: str) -> UnusableInputError:
         return UnusableInputError(f"{self.path}: {place}: {problem}")
 
-    def get(self, holder: Any, key: str | int, kind: type[Member]) -> Member:
+    def get[T: (Json, list[Any], str)](self, holder: Any, key: str | int, kind: type[T]) -> T:
         """A member of the given type. One that is absent or null counts as empty."""
         value = holder.get(key) if isinstance(holder, dict) else holder[key]
         if value is not None and not isinstance(value, kind):
@@ -82,8 +81,8 @@ class Source:
 
     def _parse(self) -> Any:
         try:
-            if self.path.stat().st_size > MAX_BYTES:
-                raise ValueError(f"over the limit of {MAX_BYTES:,} bytes")
+            if self.path.stat().st_size > _MAX_BYTES:
+                raise ValueError(f"over the limit of {_MAX_BYTES:,} bytes")
             text = decode(self.path.read_bytes())
             try:
                 return json.loads(text)
@@ -102,15 +101,13 @@ class Source:
 
     def _copy(self, node: Any, pointer: str, depth: int) -> Any:
         """Expand YAML aliases, turn keys such as 200 into strings, and note each place."""
-        self.size += 1
-        if depth > MAX_DEPTH or self.size > MAX_VALUES:
+        self._size += 1
+        if depth > _MAX_DEPTH or self._size > _MAX_VALUES:
             raise self.error(pointer[:120], _TOO_BIG)
         if isinstance(node, float) and node.is_integer() and abs(node) < 2**53:
             return int(node)  # 1.0 and 1 are one number in JSON.
         if isinstance(node, str):
-            return node.encode(
-                errors="replace"
-            ).decode()  # Half a surrogate pair cannot be written.
+            return node.encode(errors="replace").decode()  # Half a surrogate pair becomes "?".
         if isinstance(node, int | float | None):
             return node
         if not isinstance(node, list | dict):
@@ -142,9 +139,17 @@ def read_yaml(text: str) -> list[Any]:
 
 
 class _BoundedConstructor(SafeConstructor):
+    """Refuses a document before it is built, since merge keys can double its size at each level."""
+
     def construct_document(self, node: Any) -> Any:
-        # Merge keys are copied out during construction, which can double the size at each level.
-        if _expanded_size(node, {}) > MAX_VALUES:
+        @cache
+        def count_inside(node: Node) -> int:
+            if isinstance(node, MappingNode):
+                return sum(1 + count_inside(key) + count_inside(item) for key, item in node.value)
+            items = node.value if isinstance(node, SequenceNode) else []
+            return sum(1 + count_inside(item) for item in items)
+
+        if count_inside(node) > _MAX_VALUES:
             raise ValueError(_TOO_BIG)
         return super().construct_document(node)
 
@@ -152,13 +157,3 @@ class _BoundedConstructor(SafeConstructor):
 # JSON has no dates, so an unquoted one stays as it was written.
 _TIMESTAMP = "tag:yaml.org,2002:timestamp"
 _BoundedConstructor.add_constructor(_TIMESTAMP, SafeConstructor.construct_yaml_str)
-
-
-def _expanded_size(node: Node, known: dict[int, int]) -> int:
-    """How many values `node` would hold with every alias written out."""
-    if isinstance(node, MappingNode) and id(node) not in known:
-        sizes = [_expanded_size(member, known) for pair in node.value for member in pair]
-        known[id(node)] = 1 + sum(sizes) - len(node.value)  # A plain key is not a value.
-    elif isinstance(node, SequenceNode) and id(node) not in known:
-        known[id(node)] = 1 + sum(_expanded_size(member, known) for member in node.value)
-    return known.get(id(node), 1)

@@ -18,10 +18,11 @@ from needlepath_contract._spec import walk
 from needlepath_contract._spec.load import Json, Source
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
-# OpenAPI says to ignore a parameter for one of these, though FastAPI exports it.
-_IGNORED_HEADERS = ("accept", "content-type", "authorization")
+# OpenAPI says to ignore these, though FastAPI exports them.
+_IGNORED_PARAMETERS = ("header accept", "header content-type", "header authorization")
 # These only lead to other schemas or label this one.
 _STRUCTURE = ("$ref", "allOf", "nullable", "$defs", "definitions", "$anchor", "$comment")
+_MAX_NEW_NAMES = 5_000
 _METASCHEMA = jsonschema_rs.Draft202012Validator(
     {"$ref": "https://json-schema.org/draft/2020-12/schema"}  # The library has its own copy.
 )
@@ -66,7 +67,7 @@ class _Routes:
     def paths(self, holder: Json, key: str) -> Json:
         """The operations under each path, by method."""
         items, paths = self.source.get(holder, key, dict), {}
-        for path in walk.rules(items):
+        for path in [path for path in items if not path.startswith("x-")]:
             item = self.source.resolve(items, path)
             paths[path] = {name: self.operation(item, name) for name in _METHODS if name in item}
         return paths
@@ -82,18 +83,16 @@ class _Routes:
 
         parameters = {}
         for parameter in [*source.array(item, "parameters"), *source.array(given, "parameters")]:
-            place, name = source.get(parameter, "in", str), source.get(parameter, "name", str)
-            if not place or not name:
+            if not source.get(parameter, "in", str) or not source.get(parameter, "name", str):
                 raise source.error(source.place(given), "a parameter needs `name` and `in`")
-            if place != "header" or name.lower() not in _IGNORED_HEADERS:
-                parameters[place, name] = self.holder(parameter)
-        result["parameters"] = list(parameters.values())
+            parameters[walk.parameter_name(parameter)] = self.holder(parameter)
+        result["parameters"] = list(walk.without(parameters, *_IGNORED_PARAMETERS).values())
 
         if "requestBody" in given:
             result["requestBody"] = self.message(source.resolve(given, "requestBody"))
         replies = source.get(given, "responses", dict)
         result["responses"] = {}
-        for status in walk.rules(replies):
+        for status in [status for status in replies if not status.startswith("x-")]:
             reply = self.message(source.resolve(replies, status))
             result["responses"][status.replace("xx", "XX")] = reply
         callbacks = source.map(given, "callbacks")
@@ -122,15 +121,14 @@ class _Routes:
         for name, media in self.source.map(given, "content").items():
             result["content"] = {name: self.holder(media)}
             result["schema"] = result["content"][name].pop("schema")
-        for name, encoding in self.source.map(given, "encoding").items():
-            result["encoding"] = result["encoding"] | {
-                name: walk.without(self.message(encoding), "content")
+        if encodings := self.source.map(given, "encoding"):
+            messages = {name: self.message(encoding) for name, encoding in encodings.items()}
+            result["encoding"] = {
+                name: walk.without(it, "content") for name, it in messages.items()
             }
         if isinstance(named := given.get("examples"), dict):
             objects = [name for name in named if isinstance(named[name], dict)]
-            result["examples"] = named | {
-                name: self.source.resolve(named, name) for name in objects
-            }
+            result["examples"] = named | {it: self.source.resolve(named, it) for it in objects}
         return result
 
 
@@ -144,7 +142,6 @@ class _Schemas:
 
     def __init__(self, source: Source, components: Json) -> None:
         self.source, self.components = source, components
-        self.budget = 100_000 + 10 * source.size  # How many parts may be read, in all.
         # A name is kept under the id of a schema, or the ids of the parts that were merged.
         self.names: dict[object, str] = {}
         self.named: dict[str, Any] = {}
@@ -171,12 +168,7 @@ class _Schemas:
         if isinstance(given, bool):
             return [walk.ANYTHING if given else walk.NOTHING]
         if not isinstance(given, dict):
-            raise self.source.error(
-                self.source.place(holder), "this holds something that is no schema"
-            )
-        self.budget -= 1
-        if self.budget < 0:
-            raise self.source.error(self.source.place(given), "the schemas expand past the limit")
+            raise self.source.error(self.source.place(holder), "a schema here is not an object")
         if id(given) in seen:
             return []
         seen[id(given)] = given
@@ -195,14 +187,14 @@ class _Schemas:
         if all(_adds_nothing(part, kinds) for part in own):
             name = self.name(id(target), place, target)
         else:
-            ids = frozenset(
-                id(part) for part in parts if walk.rules(walk.without(part, *_STRUCTURE))
-            )
+            ids = frozenset(id(it) for it in parts if walk.rules(walk.without(it, *_STRUCTURE)))
             own_place = self.source.place(given)
             name = self.name(ids, own_place if own_place.startswith(walk.SCHEMAS) else place, given)
         return reduce(or_, map(walk.notes, own), walk.reference(name))
 
     def name(self, key: object, place: str, schema: Any) -> str:
+        if len(self.named) > len(self.components) + _MAX_NEW_NAMES:
+            raise self.source.error(place, f"allOf makes over {_MAX_NEW_NAMES:,} new schemas")
         if key not in self.names:
             stem = _safe_name(place.replace("/properties/", "_").rpartition("/schemas/")[2])
             names = (f"{stem}{number}" if number > 1 else stem for number in count(1))
@@ -253,23 +245,15 @@ class _Schemas:
         return walk.or_null(part) if given.get("nullable") and "type" in part else part
 
     def discriminator(self, union: Json) -> Json:
-        """A discriminator with a reference for every tag, including those that it implies."""
-        given, mapping = self.source.get(union, "discriminator", dict), {}
-        for tag in self.source.get(given, "mapping", dict):
-            target = self.source.get(given["mapping"], tag, str)
-            mapping[tag] = walk.reference(_safe_name(target.removeprefix(walk.SCHEMAS)))
-        # A member that the mapping leaves out has its own name for a tag. So has a subtype.
-        members = [*union.get("oneOf", []), *union.get("anyOf", [])]
-        if not members and id(union) in self.names:
-            parent = walk.reference(self.names[id(union)])
-            named = {name: it for name, it in self.named.items() if isinstance(it, dict)}
-            members = [
-                walk.reference(name)
-                for name in named
-                if parent in self.source.get(named[name], "allOf", list)
-            ]
-        for name in [walk.ref_name(member) for member in members if isinstance(member, dict)]:
-            if name in self.named and walk.reference(name) not in mapping.values():
+        """A discriminator whose mapping holds references, so that they are followed."""
+        given = self.source.get(union, "discriminator", dict)
+        listed = self.source.get(given, "mapping", dict)
+        mapping = {tag: walk.reference(_safe_name(str(listed[tag]))) for tag in listed}
+        # A subtype that the mapping leaves out has its own name for a tag.
+        parent = walk.reference(self.names.get(id(union), ""))
+        for name, schema in self.named.items():
+            is_subtype = type(schema) is dict and parent in self.source.get(schema, "allOf", list)
+            if is_subtype and walk.reference(name) not in mapping.values():
                 mapping.setdefault(name, walk.reference(name))
         return {"propertyName": self.source.get(given, "propertyName", str), "mapping": mapping}
 

@@ -37,82 +37,63 @@ class Overlay:
         self._in_progress: list[int] = []  # The ids of objects, since one can hold itself.
 
         names = {name: _VENDOR + name for name in vendor["components"]["schemas"]}
-        replies = [walk.holders(operation, "reply") for _, _, operation in walk.operations(vendor)]
-        self._in_replies = {names[name] for name in walk.reachable(vendor, replies)}
+        in_replies = walk.reachable(vendor, walk.holders(vendor, "reply"))
+        self._in_replies = {names[name] for name in in_replies}
         vendor = _copy(vendor, names)
-        for _, root, _ in walk.roots(vendor):
-            for _, schema in walk.descend(root, ""):
-                for field in schema.get("properties", {}).values():
-                    field |= _STATED
+        for _, schema, _ in walk.all_schemas(vendor):
+            for field in schema.get("properties", {}).values():
+                field |= _STATED
         for name, schema in vendor["components"]["schemas"].items():
             self.document["components"]["schemas"][names[name]] = schema
         self._routes(vendor)
         self._name_vendor_schemas(reserved_names)
 
     def _routes(self, vendor: Json) -> None:
-        _, our_base = walk.split_server(next(iter(self.document["servers"]), ""))
-        ours = {
-            (method, our_base + path): it for method, path, it in walk.operations(self.document)
-        }
-        our_security = next(iter(ours.values()), {}).get("security", [{}])
-
+        ours = walk.routes(self.document)
+        our_origin, our_base = walk.first_server(self.document)
         # A base path can start with a deployment's own part, as /prod/v1 does. The API's part is
         # the ending that matches most of our routes.
-        bases = [walk.split_server(url)[1] for url in vendor["servers"] or [""]]
-        endings = [base[slash.start() :] for base in bases for slash in re.finditer("/|$", base)]
-        routes = [(method, path.rstrip("/")) for method, path, _ in walk.operations(vendor)]
-        matches = {end: sum((verb, end + path) in ours for verb, path in routes) for end in endings}
-        base = max(endings, key=matches.__getitem__)
-        self._server(vendor["servers"], base)
+        servers = [walk.split_server(url) for url in vendor["servers"]]
+        endings = [path[it.start() :] for _, path in servers for it in re.finditer("/|$", path)]
+        names = {it: {name.rstrip("/") for name in walk.routes(vendor, it)} for it in endings}
+        base = max(endings, key=lambda ending: len(names[ending] & ours.keys()), default="")
 
         unmatched = dict(ours)
-        for method, path, theirs in walk.operations(vendor):
-            theirs["security"] = self._security(vendor, theirs["security"]) or our_security
-            path = walk.split_server(theirs.pop("servers", [base])[0])[1] + path
-            if operation := unmatched.pop((method, path.rstrip("/")), None):
+        for name, theirs in walk.routes(vendor, base).items():
+            if operation := unmatched.pop(name.rstrip("/"), None):
                 self._operation(operation, theirs)
             else:
-                self.document["paths"].setdefault(path.removeprefix(our_base), {})[method] = theirs
-        self.only_ours["routes"] = [f"{method.upper()} {path}" for method, path in unmatched]
-        if len(unmatched) == len(ours):
+                method, path = name.split(" ", 1)
+                item = self.document["paths"].setdefault(path.removeprefix(our_base), {})
+                item[method.lower()] = theirs
+        self.only_ours["routes"] = list(unmatched)
+        if unmatched == ours:
             self.warnings.append("it has none of our routes, so the client's calls do not change")
-
-    def _server(self, urls: list[str], base: str) -> None:
-        """Keys go to the default server, so it moves only to a public host, and never silently."""
-        our_origin, our_base = walk.split_server(next(iter(self.document["servers"]), ""))
-        origins = [origin for origin, path in map(walk.split_server, urls) if path == base]
-        if not urls or our_origin in origins:
-            return
-        if public := next(filter(_PUBLIC_ORIGIN.fullmatch, origins), None):
-            self.document["servers"] = [public + our_base]
-            self.warnings.append(f"a client with no base_url now sends its key to {public}")
-        else:
-            self.warnings.append(f"{urls[0]} is not used: the default server stays {our_origin}")
-
-    def _security(self, vendor: Json, ways: list[Json]) -> list[Json]:
-        """The vendor's ways in, or none if one of them takes the bearer key that we send."""
         schemes = vendor["components"]["securitySchemes"]
-        for way in ways:
-            needed = [schemes.get(name, {}) for name in way]
-            words = {str(it.get("scheme") or it.get("name") or "bearer").lower() for it in needed}
-            if words <= {"bearer", "authorization"}:
-                return []
-        self.document["components"]["securitySchemes"] |= schemes
-        return ways
+        if schemes and not re.search("bearer|authorization", json.dumps(schemes), re.IGNORECASE):
+            self.warnings.append("it takes no bearer key, which is what the client still sends")
+
+        # Keys go to the default server, so it moves only to a public host, and never silently.
+        origins = [origin for origin, path in servers if path == base]
+        if servers and our_origin not in origins:
+            origin = next(filter(_PUBLIC_ORIGIN.fullmatch, origins), our_origin)
+            self.document["servers"] = [origin + our_base]
+            moves = "stays" if origin == our_origin else "is now"
+            self.warnings.append(f"it names other servers, and the default one {moves} {origin}")
 
     def _operation(self, ours: Json, theirs: Json) -> None:
-        ours |= walk.notes(theirs) | {"security": theirs["security"]}
-        parameters = ours["parameters"] + theirs["parameters"]
-        ours["parameters"] = list({(it["in"], it["name"]): it for it in parameters}.values())
+        both = ours["parameters"] + theirs["parameters"]
+        parameters = {walk.parameter_name(parameter): parameter for parameter in both}
+        ours |= walk.notes(theirs) | {"parameters": list(parameters.values())}
         if "requestBody" in theirs:
             body = ours.setdefault("requestBody", {"content": {}, "headers": {}})
             self._message(body, theirs["requestBody"], "request")
         for status, reply in theirs["responses"].items():
             side = "reply" if status.startswith("2") else "error"
-            overlapping = [it for it in ours["responses"] if walk.statuses_overlap(it, status)]
-            for match in [status] if status in overlapping else overlapping:
+            matches = walk.matching_statuses(status, ours["responses"])
+            for match in matches:
                 self._message(ours["responses"][match], reply, side)
-            if not overlapping:
+            if not matches:
                 ours["responses"][status] = reply
 
     def _message(self, ours: Json, theirs: Json, side: str) -> None:
@@ -132,10 +113,11 @@ class Overlay:
 
     def _schema(self, ours: Json, theirs: Json, side: str, place: str) -> Json:
         """What stands at one place: the vendor's types, each with what we know of that type."""
-        our_branches = walk.branches(self.document, ours, split_objects=False)
-        their_branches = walk.branches(self.document, theirs)
+        our_branches = walk.branches(self.document, ours, split_rules=False)
+        their_branches = walk.branches(self.document, theirs, split_rules=False)
         if [branch.type for branch in their_branches] == ["any"]:  # It leaves the type to us.
-            their_branches = [Branch(it.type, their_branches[0].schema) for it in our_branches]
+            untyped = their_branches[0]
+            their_branches = [untyped._replace(type=it.type, name="") for it in our_branches]
 
         members = []
         for kind in dict.fromkeys(branch.type for branch in their_branches):
@@ -145,13 +127,12 @@ class Overlay:
             if kind == "object" and known:
                 members += self._objects(known, stated, side, place)
             elif len(known) == 1:
-                merged = [self._keywords(known[0].schema, it.schema, side, place) for it in stated]
-                members += [Branch(kind, schema) for schema in merged]
+                for branch in stated:
+                    schema = self._keywords(known[0].schema, branch.schema, side, place)
+                    members.append(branch._replace(schema=schema))
             else:
                 members += stated
         union = _union(list(map(walk.as_member, members)))
-        if walk.ONE_OF in ours and "anyOf" in union:
-            union[walk.ONE_OF] = True
         return union | walk.notes(ours) | walk.all_notes(self.document, theirs)
 
     def _objects(
@@ -189,7 +170,9 @@ class Overlay:
             options = walk.branches(self.document, fields[name])
             not_null = [walk.as_member(option) for option in options if option.type != "null"]
             fields[name] = _union(not_null) | walk.notes(fields[name])
-        shape = theirs | {"properties": fields}
+        # A rule such as "records or text, but not both" is what our two shapes say already.
+        exclusions = ("anyOf", walk.ONE_OF, "not") if keys else ()
+        shape = walk.without(theirs, *exclusions) | {"properties": fields}
         if "required" in theirs:
             required = [*sorted(keys), *theirs["required"]]
             shape["required"] = [name for name in required if name not in other_keys]

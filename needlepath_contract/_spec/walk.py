@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -22,18 +21,18 @@ CLOSERS = ("additionalProperties", "unevaluatedProperties")
 """These close an object when they are false. Nowhere else is a schema a boolean."""
 ABSENT_FLAG = {"request": "readOnly", "reply": "writeOnly"}
 """The flag of the fields that never travel on each side."""
-LOWER_BOUNDS = {"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"}
-UPPER_BOUNDS = {"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"}
+BOUNDS = {"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"}
+BOUNDS |= {"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"}
 
 # The keywords that hold one schema, a list of schemas, and a map of schemas.
 _HOLDS_ONE = {"items", "unevaluatedItems", "propertyNames", "contentSchema", *CLOSERS}
 _HOLDS_ONE |= {"not", "contains", "if", "then", "else"}
 _HOLDS_LIST = {"anyOf", "allOf", "prefixItems"}
-HOLDS_MAP = {"properties", "patternProperties", "dependentSchemas"}
+_HOLDS_MAP = {"properties", "patternProperties", "dependentSchemas"}
 _NOTES = {"title", "summary", "description", "externalDocs", "example", "examples", "default"}
 _NOTES |= {"deprecated", "readOnly", "writeOnly", "bearerFormat"}
 _MERGEABLE = {"type", "enum", "required", "properties", "items", "additionalProperties", "allOf"}
-_MERGEABLE |= {OPEN_ENUM} | LOWER_BOUNDS | UPPER_BOUNDS
+_MERGEABLE |= {OPEN_ENUM} | BOUNDS
 _MAX_BRANCHES = 5_000
 
 
@@ -48,16 +47,13 @@ def without(holder: Json, *keys: str) -> Json:
 
 def notes(holder: Json) -> Json:
     """The keywords that only annotate, and so leave the set of valid values as it is."""
-    return {key: holder[key] for key in holder if _is_note(key)}
+    keys = [key for key in holder if key in _NOTES or key.startswith("x-")]
+    return {key: holder[key] for key in keys if key != OPEN_ENUM}
 
 
 def rules(holder: Json) -> Json:
     """The keywords that are not notes."""
-    return {key: holder[key] for key in holder if not _is_note(key)}
-
-
-def _is_note(keyword: str) -> bool:
-    return keyword in _NOTES or (keyword[:2] == "x-" and keyword != OPEN_ENUM)
+    return without(holder, *notes(holder))
 
 
 def reference(name: str) -> Json:
@@ -107,7 +103,7 @@ def map_subschemas(schema: Json, change: Callable[[Any], Any]) -> Json:
             result[keyword] = change(value)
         elif keyword in _HOLDS_LIST and isinstance(value, list):
             result[keyword] = [change(item) for item in value]
-        elif keyword in HOLDS_MAP and isinstance(value, dict):
+        elif keyword in _HOLDS_MAP and isinstance(value, dict):
             result[keyword] = {name: change(item) for name, item in value.items()}
     return result
 
@@ -144,8 +140,8 @@ def join(first: Json, second: Json, both: Callable[[Any, Any], Json]) -> Json:
             joined[keyword] = one | two | shared
         elif keyword in ("items", "additionalProperties"):
             joined[keyword] = False if False in (one, two) else both(one, two)
-        elif keyword in LOWER_BOUNDS | UPPER_BOUNDS:
-            joined[keyword] = max(one, two) if keyword in LOWER_BOUNDS else min(one, two)
+        elif keyword in BOUNDS:
+            joined[keyword] = max(one, two) if "min" in keyword.lower() else min(one, two)
         else:
             joined[keyword] = one + [item for item in two if item not in one]
     return joined
@@ -174,28 +170,21 @@ class Branch(NamedTuple):
 
     type: str
     schema: Json
-    name: str = ""
+    name: str
     """The component that it is, if it is one."""
-    in_one_of: bool = False
-    overlaps: bool = False
-    """Whether it was joined from members of a `oneOf` that share values, which it then refuses."""
-
-    @property
-    def fields(self) -> Json:
-        """The schema of each field, including those that are only named as required."""
-        fields: Json = self.schema.get("properties", {})
-        return fields | {name: ANYTHING for name in self.required if name not in fields}
-
-    @property
-    def required(self) -> list[str]:
-        return list(self.schema.get("required", []))
+    in_one_of: bool
+    required: list[str]
+    fields: Json
+    """The schema of each field, including those that are only named as required."""
+    tags: dict[str, list[Any]]
+    """The fields that can tell it from other objects in a union, with the values that it has."""
 
 
-def branches(document: Json, root: Json, split_objects: bool = True) -> list[Branch]:
+def branches(document: Json, root: Json, split_rules: bool = True) -> list[Branch]:
     """The alternatives of a schema, which are the same however its unions were spelled.
 
     Constants of one type join into an enum, and a discriminator becomes an enum on each branch's
-    tag field. Without `split_objects`, an object that has fields and a union is one branch.
+    tag field. Without `split_rules`, an object whose union only adds rules is one branch.
     """
 
     def both(one: Json, two: Json) -> Json:
@@ -213,35 +202,45 @@ def branches(document: Json, root: Json, split_objects: bool = True) -> list[Bra
         if len(seen) > _MAX_BRANCHES:
             raise UnusableInputError(f"a union expands to over {_MAX_BRANCHES:,} branches")
         schema = join(outer, schema, both) if outer else schema
-        if "anyOf" not in schema or ("properties" in schema and not split_objects):
-            for kind in types(schema):
-                _add_branch(found, Branch(kind, schema, ref_name(given), in_one_of))
+        if "anyOf" in schema and (split_rules or not _only_adds_rules(schema)):
+            shared = without(rules(schema), "anyOf", ONE_OF, "discriminator")
+            for member in reversed(schema["anyOf"]):
+                demands = join(shared, _tag_rule(document, schema, member), both)
+                pending.append((member, demands, in_one_of or ONE_OF in schema))
             continue
-        shared = without(rules(schema), "anyOf", ONE_OF, "discriminator")
-        for member in reversed(schema["anyOf"]):
-            demands = join(shared, _tag_rule(document, schema, member), both)
-            pending.append((member, demands, in_one_of or ONE_OF in schema))
+
+        required = schema.get("required", [])
+        tag = schema.get("discriminator", {}).get("propertyName")
+        fields = schema.get("properties", {})
+        fields = fields | {name: ANYTHING for name in required if name not in fields}
+        enums = {name: deref(document, field).get("enum") for name, field in fields.items()}
+        tags = {name: it for name, it in enums.items() if it and (len(it) == 1 or name == tag)}
+        for kind in types(schema):
+            _add(found, Branch(kind, schema, ref_name(given), in_one_of, required, fields, tags))
     return list(found.values())
 
 
-def _add_branch(found: dict[object, Branch], branch: Branch) -> None:
-    """Scalars that differ only in their listed values share a key, and are joined."""
+def _only_adds_rules(union: Json) -> bool:
+    """Whether the members speak only of the object's own fields, as in "needs a or b"."""
+    fields = union.get("properties", {}).keys()
+    return bool(fields) and all(
+        "$ref" not in it and it.get("properties", {}).keys() <= fields for it in union["anyOf"]
+    )
+
+
+def _add(found: dict[object, Branch], branch: Branch) -> None:
+    """Add a branch, or join it to one that differs only in its enum. Null is one branch."""
     if branch.type == "null":
         if None in branch.schema.get("enum", [None]):
-            found["null"] = Branch("null", {"type": ["null"]})
-    elif branch.type in ("object", "array", "any"):
+            found["null"] = Branch("null", {"type": ["null"]}, "", False, [], {}, {})
+    elif "enum" not in branch.schema:
         found[len(found)] = branch
     else:
-        others = without(rules(branch.schema), "type", "enum", OPEN_ENUM)
-        key = (branch.type, canonical(others))
-        if (first := found.setdefault(key, branch)) is not branch:
-            is_closed = "enum" in first.schema and "enum" in branch.schema
-            listed = values(first.schema) + values(branch.schema)
-            schema = others | {"type": [branch.type], "enum" if is_closed else OPEN_ENUM: listed}
-            overlaps = not is_closed or len(set(map(canonical, listed))) < len(listed)
-            found[key] = Branch(
-                branch.type, schema, "", first.in_one_of, overlaps and first.in_one_of
-            )
+        key = (branch.type, canonical(without(rules(branch.schema), "type", "enum")))
+        if first := found.get(key):
+            enum = first.schema["enum"] + branch.schema["enum"]
+            branch = first._replace(schema=rules(first.schema) | {"enum": enum})
+        found[key] = branch
 
 
 def _tag_rule(document: Json, union: Json, member: Json) -> Json:
@@ -251,7 +250,8 @@ def _tag_rule(document: Json, union: Json, member: Json) -> Json:
     field, mapping = union["discriminator"]["propertyName"], union["discriminator"]["mapping"]
     tags = [tag for tag, target in mapping.items() if target == reference(ref_name(member))]
     listed = values(deref(document, deref(document, member).get("properties", {}).get(field, {})))
-    tags = [tag for tag in tags if not listed or tag in listed]  # A member's own constant wins.
+    # A member that the mapping leaves out has its name for a tag, but its own constant wins.
+    tags = [tag for tag in tags or [ref_name(member)] if tag and (not listed or tag in listed)]
     rule = {"discriminator": {"propertyName": field}}
     return rule | {"properties": {field: {"enum": tags}}} if tags else rule
 
@@ -266,13 +266,6 @@ def as_member(branch: Branch) -> Json:
     return schema if branch.type == "any" else {"type": [branch.type]} | schema
 
 
-def tags(document: Json, branch: Branch) -> dict[str, list[Any]]:
-    """The fields that can tell an object from others in a union, with the values that it has."""
-    tag = branch.schema.get("discriminator", {}).get("propertyName")
-    enums = {name: deref(document, field).get("enum") for name, field in branch.fields.items()}
-    return {name: enum for name, enum in enums.items() if enum and (len(enum) == 1 or name == tag)}
-
-
 def all_notes(document: Json, schema: Json) -> Json:
     """The notes beside a `$ref`, behind it, and in the one member of a union that is not null."""
     target = deref(document, schema)
@@ -281,33 +274,45 @@ def all_notes(document: Json, schema: Json) -> Json:
     return inner | notes(target) | notes(schema)
 
 
-def operations(document: Json) -> Iterator[tuple[str, str, Json]]:
-    """The method, path and description of each operation."""
-    for path, item in document["paths"].items():
-        for method, operation in item.items():
-            yield method, path, operation
+def routes(document: Json, base_path: str | None = None) -> dict[str, Json]:
+    """Each operation under its method and whole path, such as "GET /v1/health"."""
+    base_path = first_server(document)[1] if base_path is None else base_path
+    return {
+        f"{method.upper()} {base_path}{path}": operation
+        for path, item in document["paths"].items()
+        for method, operation in item.items()
+    }
 
 
-def holders(operation: Json, side: str) -> list[Json]:
-    """What has a `schema` on one side of an operation: parameters, headers and media types."""
-    if side == "request":
-        body = operation.get("requestBody", {})
-        return [*operation["parameters"], *body.get("content", {}).values()]
-    replies = operation["responses"].values()
-    return [it for reply in replies for key in ("content", "headers") for it in reply[key].values()]
+def holders(document: Json, side: str) -> list[Json]:
+    """What has a `schema` on one side of any route: parameters, headers and media types."""
+    found = []
+    for route in routes(document).values():
+        if side == "request":
+            found += route["parameters"]
+            messages = [route.get("requestBody", {})]
+        else:
+            messages = route["responses"].values()
+        for message in messages:
+            found += [*message.get("content", {}).values(), *message.get("headers", {}).values()]
+    return found
 
 
-def roots(document: Json) -> list[tuple[str, Json, set[str]]]:
-    """Each outermost schema, with its name and the sides that use it."""
-    found, used_on = [], defaultdict(set)
-    for side in ("request", "reply"):
-        for method, path, operation in operations(document):
-            for holder in holders(operation, side):
-                found.append((f"{method.upper()} {path} {side}", holder["schema"], {side}))
-        for name in reachable(document, [root for _, root, sides in found if side in sides]):
-            used_on[name].add(side)
-    named = document["components"]["schemas"].items()
-    return [(name, schema, used_on[name] or {"reply"}) for name, schema in named] + found
+def all_schemas(document: Json, skip: Collection[str] = ()) -> Iterator[tuple[str, Json, set[str]]]:
+    """Every schema, with its place and the sides that use it. An unused one counts as a reply's."""
+    used = {side: set(reachable(document, holders(document, side))) for side in ABSENT_FLAG}
+    for name, root in document["components"]["schemas"].items():
+        sides = {side for side in used if name in used[side]} or {"reply"}
+        yield from ((place, schema, sides) for place, schema in descend(root, name, skip))
+    for side in used:
+        for holder in holders(document, side):
+            yield from ((place, it, {side}) for place, it in descend(holder["schema"], side, skip))
+
+
+def parameter_name(parameter: Json) -> str:
+    """What identifies a parameter, such as "header x-trace". Only a header ignores case."""
+    name = f"{parameter['in']} {parameter['name']}"
+    return name.lower() if parameter["in"] == "header" else name
 
 
 def json_media(message: Json) -> Json:
@@ -335,9 +340,14 @@ def example_outcomes(document: Json, media: Json) -> list[str]:
     return list(dict.fromkeys(value for value in found if isinstance(value, str)))
 
 
-def statuses_overlap(one: str, two: str) -> bool:
-    """Whether two statuses are the same, or one is a range, such as 2XX, that holds the other."""
-    return one == two or (one[:1] == two[:1] and "XX" in (one + two).upper())
+def matching_statuses(status: str, others: Collection[str]) -> list[str]:
+    """`status` if the others have it, or else those that overlap it, as 200 and 2XX do."""
+    overlapping = [it for it in others if it[:1] == status[:1] and "XX" in it + status]
+    return [status] if status in others else overlapping
+
+
+def first_server(document: Json) -> tuple[str, str]:
+    return split_server(next(iter(document["servers"]), ""))
 
 
 def split_server(url: str) -> tuple[str, str]:

@@ -13,6 +13,7 @@ import pytest
 from needlepath_contract._spec.load import Source
 from tests.support import ROOT
 
+TIMEOUT = 180
 PRELUDE = """
 import json, sys, pytest
 from needlepath_contract import *
@@ -69,5 +70,6 @@ def use(root, program, *arguments):
     """Run a program on the bindings under `root`. It is a file, so a traceback shows its lines."""
     (path := root / "program.py").write_text(PRELUDE + program)
     command = [sys.executable, path, *arguments]
-    done = subprocess.run(command, env=importing(root), cwd=ROOT, capture_output=True, text=True)
+    settings = {"env": importing(root), "cwd": ROOT, "timeout": TIMEOUT}
+    done = subprocess.run(command, capture_output=True, text=True, **settings)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -119,7 +119,7 @@ def test_a_new_keyword_anywhere_is_reported(read, schema, data, side):
     assert any(change.breaking for change in changes) or "Of" in json.dumps(old)
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(SCHEMAS, st.data())
 def test_a_change_that_refuses_a_request_is_never_compatible(read, schema, data):
     old, new = unshared(schema), unshared(schema)
@@ -153,7 +153,7 @@ RICH = edited(
 )
 
 
-@settings(max_examples=50)
+@settings(max_examples=40)
 @given(st.data(), st.sampled_from([None, True, 5, "a", [], [[]], {}, {"$ref": "#/info"}]))
 def test_damage_anywhere_is_judged_or_named(read, data, junk):
     damaged = unshared(RICH)

@@ -16,7 +16,7 @@ from needlepath_contract._spec.generate.bindings import write_bindings
 from needlepath_contract._spec.load import Source
 from needlepath_contract._spec.normal import normalise
 from tests.manual import blocks
-from tests.spec.specs import checkout, contents, edited, importing, ref
+from tests.spec.specs import TIMEOUT, checkout, contents, edited, importing, ref
 from tests.support import ROOT
 
 REPLY = "ContextResponse properties"
@@ -60,6 +60,7 @@ def test_our_specs_and_their_examples_are_valid_and_each_field_is_described(name
         jsonschema.validate(value, schema | {"components": spec["components"]})
 
 
+@pytest.mark.usefixtures("unproved")
 def test_the_loop_in_the_manual(command, folder):
     *_, drift, summary = blocks("docs/spec.md", "text")
     assert drift in command("check", "traffic.jsonl").out
@@ -110,7 +111,7 @@ def test_the_bytes_are_the_same_from_nothing_and_anywhere(root):
     spec.write_text(spec.read_text(), "utf-8-sig", newline="\r\n")
     environment = importing(root) | {"PYTHONHASHSEED": "7"}
     command = [sys.executable, "-m", "needlepath_contract", "spec", "generate"]
-    subprocess.run(command, cwd=root, env=environment, check=True)
+    subprocess.run(command, cwd=root, env=environment, check=True, timeout=TIMEOUT)
     assert contents(root / "generated") == contents(ROOT / "generated")
 
 

@@ -12,7 +12,7 @@ import pytest
 from needlepath_contract import Budget, Record
 from needlepath_generated import AuthenticatedClient, Client
 from needlepath_generated.api.service import get_health
-from needlepath_generated.models import HealthResponse
+from tests.spec.specs import TIMEOUT
 from tests.support import CALL, KEY, ROOT, http
 
 HEALTHY = http(200, {"status": "ok"})
@@ -71,7 +71,7 @@ def test_the_key_is_not_written_into_the_callers_headers(peer):
 def test_a_repr_hides_only_what_can_hold_record_text(standin):
     client = standin.client()
     assert repr(client.operating_points()).count("label='np-2026-") == 7
-    assert "status='ok'" in repr(client.health()) and "stand-in" in repr(client.health())
+    assert "status='ok'" in repr(client.health())
     budget = Budget(max_context_tokens=9, operating_point="np-next", mode="fixed")
     assert (
         repr(budget) == "BudgetSpec(max_context_tokens=9, operating_point='np-next', mode='fixed')"
@@ -82,7 +82,7 @@ def test_a_repr_hides_only_what_can_hold_record_text(standin):
     shown = repr(client.select(**CALL).response)
     assert "outcome='engaged'" in shown and "policy_version='np-" in shown and "score=" in shown
     assert "A-1002" not in shown
-    assert KEY not in repr(HealthResponse(status=KEY))
+    assert KEY not in repr(Budget(max_context_tokens=9, operating_point=KEY))
 
 
 def test_a_copy_of_a_model_still_knows_what_is_absent():
@@ -127,7 +127,7 @@ def test_a_type_checker_finds_the_mistakes_and_nothing_else(tmp_path):
     (tmp_path / "pyrightconfig.json").write_text(json.dumps(settings))
     options = ["--level=error", "--pythonpath", sys.executable]
     command = [sys.executable, "-m", "basedpyright", *options, "program.py"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=TIMEOUT)
 
     errors = [line for line in done.stdout.splitlines() if " error: " in line]
     flagged = {int(line.partition("program.py:")[2].split(":")[0]) for line in errors}

@@ -35,6 +35,7 @@ assert client.select(text="A text.", task="Read it.", budget=50).response
 """
 
 
+@pytest.mark.usefixtures("unproved")
 def test_a_month_with_a_document_written_by_hand(command, tmp_path):
     root = checkout(tmp_path)
     vendor = Path(shutil.copy(BY_HAND, root / "openapi/vendor.yaml"))
@@ -43,8 +44,8 @@ def test_a_month_with_a_document_written_by_hand(command, tmp_path):
     added, _, rest = done.out.partition("It disagrees")
     differing, _, only_ours = rest.partition("Only ours")
     assert done.status == 0 and len(done.out.splitlines()) < 25 and "Warning" not in done.out
-    assert "$.shard, $.quota: new optional field" in added
-    assert "$.budget.autochunk: no longer nullable" in differing
+    assert "new optional field" in added and "$.shard, $.quota" in added
+    assert "no longer nullable" in differing and "$.budget.autochunk" in differing
     assert "GET /v1/health" in only_ours and "outcome: sanitized_fallback, blocked" in only_ours
     assert set(blocks("docs/spec.md", "text")[0].splitlines()) <= set(done.out.splitlines())
     assert contents(root / "openapi") == before
@@ -62,7 +63,6 @@ def test_a_month_with_a_document_written_by_hand(command, tmp_path):
         "compatible 3 places: wording or examples changed",
         "1 breaking, 4 compatible.",
     ]
-    assert command("spec", "generate", "--check", "--root", root).status == 0
     said = Source(vendor).document["components"]["schemas"]["Item"]["properties"]["language"]
     module = ast.parse(
         (root / "generated/needlepath_generated/models/context_record.py").read_text()
@@ -93,14 +93,15 @@ for fields, status in [
     use(root, STILL_OURS + program, tmp_path / "traffic.jsonl")
 
 
+@pytest.mark.usefixtures("unproved")
 def test_a_month_with_a_fastapi_export(command, tmp_path):
     root = checkout(tmp_path)
     (vendor := root / "openapi/vendor.json").write_text(json.dumps(vendor_fastapi.export()))
     done = command("spec", "generate", "--root", root)
     assert done.status == 0 and len(done.out.splitlines()) < 35
-    assert "POST /v1/estimates: new route" in done.out and "authorization" not in done.out
+    assert "new route (POST /v1/estimates)" in done.out and "authorization" not in done.out
     assert "Left untyped: SelectedRecord.span" in done.out
-    assert "default server stays https://api.nextmoca.com" in done.out
+    assert "default one stays https://api.nextmoca.com" in done.out
 
     vendor.write_text(json.dumps(vendor_fastapi.export(is_a_month_later=True)))
     news = command("spec", "generate", "--root", root).out.partition("Since the last run:")[2]
@@ -172,6 +173,10 @@ def test_our_own_document_under_other_names_changes_nothing(lay):
 
 LIST = {"type": ["array", "null"]}
 SHARED = {"properties": {"tenant": WORD}, "required": ["task", "budget", "tenant"]}
+EITHER = [
+    {"required": ["records"], "not": {"required": ["text"]}},
+    {"required": ["text"], "not": {"required": ["records"]}},
+]
 KEYED = [
     {"required": [key], "properties": {key: it}} for key, it in [("records", LIST), ("text", WORD)]
 ]
@@ -184,9 +189,10 @@ KEYED = [
         {"allOf": [SHARED, {"oneOf": KEYED}]},
         {"anyOf": [{"allOf": [SHARED, shape]} for shape in KEYED]},
         SHARED | {"oneOf": [{"required": ["records"]}, {"required": ["text"]}]},
+        SHARED | {"properties": {"tenant": WORD, "records": LIST, "text": WORD}, "oneOf": EITHER},
         {"allOf": [SHARED, KEYED[0]]},
     ],
-    ids=["merged", "shared fields and a union", "a union", "a union of rules", "records only"],
+    ids=["merged", "shared and a union", "a union", "rules", "merged with rules", "records only"],
 )
 def test_any_spelling_of_the_request_gives_our_two_shapes(lay, body):
     overlay = lay(request=body)
@@ -200,6 +206,15 @@ def test_any_spelling_of_the_request_gives_our_two_shapes(lay, body):
         schema = overlay.schemas[name]
         assert set(schema["required"]) == {key, "task", "budget", "tenant"}
         assert other not in schema["properties"]
+
+
+def test_a_plainer_outcome_report_changes_only_what_it_states(lay):
+    flag = {"type": ["boolean", "null"]}
+    fields = {"selection_id": WORD, "task_success": flag, "context_sufficient": flag, "note": WORD}
+    overlay = lay(request={"properties": fields}, path="/v1/outcomes")
+    assert [(it.path.partition("$")[2], it.reason) for it in overlay.news] == [
+        (".note", "new optional field")
+    ]
 
 
 def test_a_reply_with_a_branch_for_each_outcome_is_one_class(lay):

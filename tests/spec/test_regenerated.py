@@ -121,10 +121,10 @@ def result(root):
 
 
 def test_what_is_opened_untyped_or_invalid_is_listed(result):
-    assert {"ContextResponse", "ContextResponse.first.inner"} <= set(result.opened["objects"])
-    assert "ContextResponse.sample" not in result.opened["objects"]
-    assert "ContextResponse.outcome" in result.opened["enums"]
-    assert "ContextRecord.kind" not in result.opened["enums"]
+    assert {"ContextResponse", "ContextResponse.first.inner"} <= set(result.opened)
+    assert "ContextResponse.sample" not in result.opened
+    assert "ContextResponse.outcome" in result.opened
+    assert "ContextRecord.kind" not in result.opened
     assert result.untyped == ["ContextResponse.lists", "get metrics.response.200"]
     assert "needlepath.yaml is used, but is not valid at #/paths" in result.warnings[0]
 
@@ -202,6 +202,7 @@ assert (sent["records"], sent["class"], sent["cat"]) == (RECORDS, "a", dict(kind
     use(root, program)
 
 
+@pytest.mark.usefixtures("unproved")
 def test_the_standin_and_the_suite_fill_new_required_fields(tmp_path):
     new_fields = {
         "ContextRequest": WORD | {"pattern": "^org-", "example": "org-1"},

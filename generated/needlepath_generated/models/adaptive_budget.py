@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="AdaptiveBudget")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class AdaptiveBudget:
     """A ladder of budgets, climbed until a selection covers the task."""
 
@@ -24,8 +24,7 @@ class AdaptiveBudget:
     """ Whether the whole context may come back when no budget is enough. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         initial_tokens = self.initial_tokens
@@ -35,9 +34,12 @@ class AdaptiveBudget:
         allow_full_context_fallback = self.allow_full_context_fallback
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["initial_tokens"] = initial_tokens
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "initial_tokens": initial_tokens,
+            }
+        )
         if escalation_tokens is not UNSET:
             field_dict["escalation_tokens"] = escalation_tokens
         if allow_full_context_fallback is not UNSET:

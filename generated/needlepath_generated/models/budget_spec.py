@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="BudgetSpec")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class BudgetSpec:
     """How much context may come back, and under which policy."""
 
@@ -41,8 +41,7 @@ class BudgetSpec:
     """ Splits long records into pieces, which keep the record's id. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         from ..models.adaptive_budget import AdaptiveBudget  # noqa: PLC0415
@@ -72,9 +71,12 @@ class BudgetSpec:
         autochunk = self.autochunk
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["max_context_tokens"] = max_context_tokens
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "max_context_tokens": max_context_tokens,
+            }
+        )
         if operating_point is not UNSET:
             field_dict["operating_point"] = operating_point
         if capacity_cap_tokens is not UNSET:
@@ -127,7 +129,7 @@ class BudgetSpec:
                 adaptive_type_0 = AdaptiveBudget.from_dict(data)
 
                 return adaptive_type_0
-            except (TypeError, ValueError, AttributeError, KeyError):
+            except TypeError, ValueError, AttributeError, KeyError:
                 pass
             return cast(AdaptiveBudget | None | Unset, data)
 

@@ -13,7 +13,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="ContextRecord")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class ContextRecord:
     """One piece of context, to be kept, cut down or dropped."""
 
@@ -41,8 +41,7 @@ class ContextRecord:
     """ Any other facts about the record, as a JSON object. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         text = self.text
@@ -68,9 +67,12 @@ class ContextRecord:
         attributes = self.attributes
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["text"] = text
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "text": text,
+            }
+        )
         if kind is not UNSET:
             field_dict["kind"] = kind
         if id is not UNSET:

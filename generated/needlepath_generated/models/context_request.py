@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="ContextRequest")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class ContextRequest:
     """A request made of separate records."""
 
@@ -55,8 +55,7 @@ class ContextRequest:
     """ What screening does about instructions planted in the text. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         records = []
@@ -85,11 +84,14 @@ class ContextRequest:
         security_mode = self.security_mode
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["records"] = records
-        field_dict["task"] = task
-        field_dict["budget"] = budget
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "records": records,
+                "task": task,
+                "budget": budget,
+            }
+        )
         if request_id is not UNSET:
             field_dict["request_id"] = request_id
         if render is not UNSET:
@@ -157,7 +159,7 @@ class ContextRequest:
                 security_mode_type_0 = check_context_request_security_mode(data)
 
                 return security_mode_type_0
-            except (TypeError, ValueError, AttributeError, KeyError):
+            except TypeError, ValueError, AttributeError, KeyError:
                 pass
             return cast(ContextRequestSecurityMode | None | Unset, data)
 

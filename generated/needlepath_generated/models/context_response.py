@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="ContextResponse")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class ContextResponse:
     """The answer to a select request. It can hold keys that are not listed here."""
 
@@ -79,8 +79,7 @@ class ContextResponse:
     """ How many attempts the service made. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         from ..models.gate import Gate  # noqa: PLC0415
@@ -167,18 +166,21 @@ class ContextResponse:
         adapter_attempt_count = self.adapter_attempt_count
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["request_id"] = request_id
-        field_dict["rendered_context"] = rendered_context
-        field_dict["tokens_before"] = tokens_before
-        field_dict["tokens_after"] = tokens_after
-        field_dict["tokens_saved"] = tokens_saved
-        field_dict["records_available"] = records_available
-        field_dict["records_selected"] = records_selected
-        field_dict["fallback_used"] = fallback_used
-        field_dict["outcome"] = outcome
-        field_dict["engine_latency_ms"] = engine_latency_ms
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "request_id": request_id,
+                "rendered_context": rendered_context,
+                "tokens_before": tokens_before,
+                "tokens_after": tokens_after,
+                "tokens_saved": tokens_saved,
+                "records_available": records_available,
+                "records_selected": records_selected,
+                "fallback_used": fallback_used,
+                "outcome": outcome,
+                "engine_latency_ms": engine_latency_ms,
+            }
+        )
         if policy_version is not UNSET:
             field_dict["policy_version"] = policy_version
         if selected is not UNSET:
@@ -276,7 +278,7 @@ class ContextResponse:
                 safety_type_0 = Safety.from_dict(data)
 
                 return safety_type_0
-            except (TypeError, ValueError, AttributeError, KeyError):
+            except TypeError, ValueError, AttributeError, KeyError:
                 pass
             return cast(None | Safety | Unset, data)
 
@@ -293,7 +295,7 @@ class ContextResponse:
                 gate_type_0 = Gate.from_dict(data)
 
                 return gate_type_0
-            except (TypeError, ValueError, AttributeError, KeyError):
+            except TypeError, ValueError, AttributeError, KeyError:
                 pass
             return cast(Gate | None | Unset, data)
 
@@ -326,7 +328,7 @@ class ContextResponse:
                 selection_trace_type_0 = SelectionTrace.from_dict(data)
 
                 return selection_trace_type_0
-            except (TypeError, ValueError, AttributeError, KeyError):
+            except TypeError, ValueError, AttributeError, KeyError:
                 pass
             return cast(None | SelectionTrace | Unset, data)
 

@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="ErrorResponse")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class ErrorResponse:
     """The service sends error. The gateway in front of it sends message."""
 
@@ -22,8 +22,7 @@ class ErrorResponse:
     """ The error in words. It can quote record text. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         error = self.error
@@ -31,8 +30,8 @@ class ErrorResponse:
         message = self.message
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
         if error is not UNSET:
             field_dict["error"] = error
         if message is not UNSET:

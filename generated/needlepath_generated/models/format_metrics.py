@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="FormatMetrics")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class FormatMetrics:
     """Diagnostics."""
 
@@ -24,8 +24,7 @@ class FormatMetrics:
     """ What screening did to the text. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         engine_fallback_reason = self.engine_fallback_reason
@@ -35,8 +34,8 @@ class FormatMetrics:
         security_action = self.security_action
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
         if engine_fallback_reason is not UNSET:
             field_dict["engine_fallback_reason"] = engine_fallback_reason
         if request_id_sanitized is not UNSET:

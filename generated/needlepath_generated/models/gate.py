@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="Gate")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class Gate:
     """A second opinion that has no effect, and can differ from the outcome."""
 
@@ -24,8 +24,7 @@ class Gate:
     """ The measurements behind its opinion. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         engaged = self.engaged
@@ -35,8 +34,8 @@ class Gate:
         signals = self.signals
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
         if engaged is not UNSET:
             field_dict["engaged"] = engaged
         if reason is not UNSET:

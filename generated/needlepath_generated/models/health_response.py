@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="HealthResponse")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class HealthResponse:
     status: str
     """ The state of the service. """
@@ -24,8 +24,7 @@ class HealthResponse:
     """ The label that runs when a budget pins none. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         status = self.status
@@ -37,9 +36,12 @@ class HealthResponse:
         default_operating_point = self.default_operating_point
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["status"] = status
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "status": status,
+            }
+        )
         if service is not UNSET:
             field_dict["service"] = service
         if endpoint is not UNSET:

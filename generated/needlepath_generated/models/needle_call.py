@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="NeedleCall")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class NeedleCall:
     name: str
     """ The tool to call. """
@@ -20,8 +20,7 @@ class NeedleCall:
     """ The arguments for it, by name. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         name = self.name
@@ -29,9 +28,12 @@ class NeedleCall:
         arguments = self.arguments
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["name"] = name
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "name": name,
+            }
+        )
         if arguments is not UNSET:
             field_dict["arguments"] = arguments
 

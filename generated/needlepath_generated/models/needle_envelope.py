@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="NeedleEnvelope")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class NeedleEnvelope:
     """One turn of the model."""
 
@@ -53,8 +53,7 @@ class NeedleEnvelope:
     """ What the tools returned during run(). Not always JSON. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         from ..models.needle_validation import NeedleValidation  # noqa: PLC0415
@@ -109,11 +108,14 @@ class NeedleEnvelope:
         results = self.results
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["type"] = type_
-        field_dict["success"] = success
-        field_dict["function_calls"] = function_calls
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "type": type_,
+                "success": success,
+                "function_calls": function_calls,
+            }
+        )
         if error is not UNSET:
             field_dict["error"] = error
         if error_code is not UNSET:
@@ -187,7 +189,7 @@ class NeedleEnvelope:
                 validation_type_0 = NeedleValidation.from_dict(data)
 
                 return validation_type_0
-            except (TypeError, ValueError, AttributeError, KeyError):
+            except TypeError, ValueError, AttributeError, KeyError:
                 pass
             return cast(NeedleValidation | None | Unset, data)
 
@@ -211,7 +213,7 @@ class NeedleEnvelope:
                     suppressed_calls_type_0.append(suppressed_calls_type_0_item)
 
                 return suppressed_calls_type_0
-            except (TypeError, ValueError, AttributeError, KeyError):
+            except TypeError, ValueError, AttributeError, KeyError:
                 pass
             return cast(list[NeedleCall] | None | Unset, data)
 

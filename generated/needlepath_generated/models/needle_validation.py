@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="NeedleValidation")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class NeedleValidation:
     """The engine's doubts about its own calls."""
 
@@ -22,8 +22,7 @@ class NeedleValidation:
     """ The prompt may say not to do this. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         ungrounded = self.ungrounded
@@ -31,8 +30,8 @@ class NeedleValidation:
         negation = self.negation
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
         if ungrounded is not UNSET:
             field_dict["ungrounded"] = ungrounded
         if negation is not UNSET:

@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="OperatingPoint")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class OperatingPoint:
     label: str
     """ The value to send as the operating_point of a budget. """
@@ -20,8 +20,7 @@ class OperatingPoint:
     """ The policy that the label runs. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         label = self.label
@@ -29,9 +28,12 @@ class OperatingPoint:
         policy_version = self.policy_version
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["label"] = label
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "label": label,
+            }
+        )
         if policy_version is not UNSET:
             field_dict["policy_version"] = policy_version
 

@@ -16,14 +16,13 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="OperatingPointsResponse")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class OperatingPointsResponse:
     operating_points: list[OperatingPoint]
     """ The labels that the service lists. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         operating_points = []
@@ -32,9 +31,12 @@ class OperatingPointsResponse:
             operating_points.append(operating_points_item)
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["operating_points"] = operating_points
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "operating_points": operating_points,
+            }
+        )
 
         return field_dict
 

@@ -16,7 +16,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="OutcomeRequest")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class OutcomeRequest:
     """Needs task_success, context_sufficient or both."""
 
@@ -34,8 +34,7 @@ class OutcomeRequest:
     """ How long it takes with the whole context. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         selection_id = self.selection_id
@@ -51,9 +50,12 @@ class OutcomeRequest:
         baseline_task_latency_ms = self.baseline_task_latency_ms
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["selection_id"] = selection_id
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "selection_id": selection_id,
+            }
+        )
         if task_success is not UNSET:
             field_dict["task_success"] = task_success
         if context_sufficient is not UNSET:
@@ -87,7 +89,7 @@ class OutcomeRequest:
                 evaluation_source_type_0 = check_outcome_request_evaluation_source(data)
 
                 return evaluation_source_type_0
-            except (TypeError, ValueError, AttributeError, KeyError):
+            except TypeError, ValueError, AttributeError, KeyError:
                 pass
             return cast(None | OutcomeRequestEvaluationSource | Unset, data)
 

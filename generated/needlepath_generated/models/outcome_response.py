@@ -12,7 +12,7 @@ from ..types import describe
 T = TypeVar("T", bound="OutcomeResponse")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class OutcomeResponse:
     status: str
     """ Whether the report was taken. """
@@ -20,8 +20,7 @@ class OutcomeResponse:
     """ The id that was sent. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         status = self.status
@@ -29,10 +28,13 @@ class OutcomeResponse:
         selection_id = self.selection_id
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["status"] = status
-        field_dict["selection_id"] = selection_id
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "status": status,
+                "selection_id": selection_id,
+            }
+        )
 
         return field_dict
 

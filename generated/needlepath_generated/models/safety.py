@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="Safety")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class Safety:
     """A verdict on whether the selection covers the task."""
 
@@ -36,8 +36,7 @@ class Safety:
     """ Why the engine amended its first selection. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         from ..models.safety_evidence_terms import SafetyEvidenceTerms  # noqa: PLC0415
@@ -63,8 +62,8 @@ class Safety:
         repair_reasons = self.repair_reasons
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
         if selection_safe is not UNSET:
             field_dict["selection_safe"] = selection_safe
         if fallback_required is not UNSET:
@@ -108,7 +107,7 @@ class Safety:
                 evidence_terms_type_0 = SafetyEvidenceTerms.from_dict(data)
 
                 return evidence_terms_type_0
-            except (TypeError, ValueError, AttributeError, KeyError):
+            except TypeError, ValueError, AttributeError, KeyError:
                 pass
             return cast(None | SafetyEvidenceTerms | Unset, data)
 

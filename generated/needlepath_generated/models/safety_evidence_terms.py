@@ -12,14 +12,13 @@ from ..types import describe
 T = TypeVar("T", bound="SafetyEvidenceTerms")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class SafetyEvidenceTerms:
     """The terms behind the verdict, in named groups. They can quote record text."""
 
     additional_properties: dict[str, list[str]] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
 

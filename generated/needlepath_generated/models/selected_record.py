@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="SelectedRecord")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class SelectedRecord:
     """One record, or piece of a record, in a selection."""
 
@@ -38,8 +38,7 @@ class SelectedRecord:
     """ Which piece of the record, counting from 1. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         record_id = self.record_id
@@ -63,9 +62,12 @@ class SelectedRecord:
         chunk_index = self.chunk_index
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["record_id"] = record_id
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "record_id": record_id,
+            }
+        )
         if kind is not UNSET:
             field_dict["kind"] = kind
         if title is not UNSET:

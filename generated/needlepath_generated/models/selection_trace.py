@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="SelectionTrace")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class SelectionTrace:
     """What became of each record."""
 
@@ -28,8 +28,7 @@ class SelectionTrace:
     """ An entry for each record. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         version = self.version
@@ -44,8 +43,8 @@ class SelectionTrace:
                 records.append(records_item)
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
         if version is not UNSET:
             field_dict["version"] = version
         if delivery is not UNSET:

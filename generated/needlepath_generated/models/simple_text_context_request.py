@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="SimpleTextContextRequest")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class SimpleTextContextRequest:
     """A request made of one text, which the service splits."""
 
@@ -54,8 +54,7 @@ class SimpleTextContextRequest:
     """ What screening does about instructions planted in the text. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         text = self.text
@@ -81,11 +80,14 @@ class SimpleTextContextRequest:
         security_mode = self.security_mode
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["text"] = text
-        field_dict["task"] = task
-        field_dict["budget"] = budget
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "text": text,
+                "task": task,
+                "budget": budget,
+            }
+        )
         if request_id is not UNSET:
             field_dict["request_id"] = request_id
         if render is not UNSET:
@@ -149,7 +151,7 @@ class SimpleTextContextRequest:
                 security_mode_type_0 = check_simple_text_context_request_security_mode(data)
 
                 return security_mode_type_0
-            except (TypeError, ValueError, AttributeError, KeyError):
+            except TypeError, ValueError, AttributeError, KeyError:
                 pass
             return cast(None | SimpleTextContextRequestSecurityMode | Unset, data)
 

@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="TaskSpec")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class TaskSpec:
     """What the context is for."""
 
@@ -38,8 +38,7 @@ class TaskSpec:
     """ How many tokens that answer may take. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         prompt = self.prompt
@@ -63,9 +62,12 @@ class TaskSpec:
         output_token_budget = self.output_token_budget
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
-        field_dict["prompt"] = prompt
+        field_dict.update(self.additional_properties)
+        field_dict.update(
+            {
+                "prompt": prompt,
+            }
+        )
         if tool_name is not UNSET:
             field_dict["tool_name"] = tool_name
         if required_record_ids is not UNSET:

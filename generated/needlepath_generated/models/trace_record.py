@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="TraceRecord")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class TraceRecord:
     input_index: int | Unset = UNSET
     """ The position of the record in the request. """
@@ -28,8 +28,7 @@ class TraceRecord:
     """ The size of what came back from it. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         input_index = self.input_index
@@ -45,8 +44,8 @@ class TraceRecord:
         delivered_tokens = self.delivered_tokens
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
         if input_index is not UNSET:
             field_dict["input_index"] = input_index
         if record_id is not UNSET:

@@ -12,7 +12,7 @@ from ..types import UNSET, Unset, describe
 T = TypeVar("T", bound="Usage")
 
 
-@_attrs_define(repr=False)
+@_attrs_define
 class Usage:
     """The billing receipt."""
 
@@ -22,8 +22,7 @@ class Usage:
     """ How the call was priced, which need not match what the engine did. """
     additional_properties: dict[str, Any] = _attrs_field(init=False, factory=dict)
 
-    def __repr__(self) -> str:
-        return describe(self)
+    __repr__ = describe
 
     def to_dict(self) -> dict[str, Any]:
         input_tokens = self.input_tokens
@@ -31,8 +30,8 @@ class Usage:
         outcome = self.outcome
 
         field_dict: dict[str, Any] = {}
-        if self.additional_properties:
-            field_dict.update(self.additional_properties)
+        field_dict.update(self.additional_properties)
+        field_dict.update({})
         if input_tokens is not UNSET:
             field_dict["input_tokens"] = input_tokens
         if outcome is not UNSET:

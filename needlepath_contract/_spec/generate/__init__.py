@@ -12,10 +12,10 @@ import tempfile
 from pathlib import Path
 
 import attrs
+import openapi_spec_validator
 
 from needlepath_contract._spec import walk
-from needlepath_contract._spec.diff import diff
-from needlepath_contract._spec.diff.changes import Change
+from needlepath_contract._spec.diff import Change, diff
 from needlepath_contract._spec.generate.bindings import write_bindings
 from needlepath_contract._spec.generate.bundle import bundle
 from needlepath_contract._spec.generate.opening import force_open
@@ -33,14 +33,16 @@ for module in pkgutil.walk_packages(package.__path__, "{PACKAGE}."):
     __import__(module.name)
 from needlepath_contract import Client, needle
 """
+# No setting of the user's may change the bytes of the result.
+_RUFF_OPTIONS = ["--isolated", "--no-cache", "--no-respect-gitignore", "--line-length=100"]
+_RUFF_OPTIONS += ["--target-version=py314", PACKAGE]
 # Half of the time would go on reading what httpx uses inside.
 _MYPY_SETTINGS = """[mypy]
 strict = true
+python_version = 3.14
 [mypy-httpx._main,httpcore.*,anyio.*,trio.*,asyncio.*,idna.*,zstandard.*]
 follow_imports = skip
 """
-# No setting of the user's may change the bytes of the result.
-_RUFF_OPTIONS = ("--isolated", "--no-cache", "--no-respect-gitignore", "--line-length=100", PACKAGE)
 # A source.json without a version is of version 1, which did not record these.
 _UNRECORDED = "servers webhooks callbacks links encoding style explode xml allOf discriminator"
 
@@ -51,10 +53,10 @@ class Result:
     """The files that differed."""
     changes: list[Change] | None = None
     """What changed since the last run. None if there are no earlier bindings to compare with."""
-    vendor_changes: list[Change] | None = None
-    """What the vendor's document changes in ours. None if there is no such document."""
+    vendor_changes: list[Change] = attrs.Factory(list)
+    """What the vendor's document changes in ours."""
     only_ours: dict[str, list[str]] = attrs.Factory(dict)
-    opened: dict[str, list[str]] = attrs.Factory(dict)
+    opened: list[str] = attrs.Factory(list)
     untyped: list[str] = attrs.Factory(list)
     warnings: list[str] = attrs.Factory(list)
 
@@ -64,9 +66,7 @@ def generate(root: Path, check: bool = False) -> Result:
     result, folder = Result(), root / "openapi"
     vendor = [name for name in _VENDOR_FILES if (folder / name).exists()]
     if len(vendor) > 1:
-        raise UnusableInputError(
-            f"{folder} has both {vendor[0]} and {vendor[1]}: keep the newer one"
-        )
+        raise UnusableInputError(f"{folder} has {' and '.join(vendor)}: keep the newer one")
     sources = [Source(folder / name) for name in ["needlepath.yaml", "needle.yaml", *vendor]]
     service, needle, *theirs = map(normalise, sources)
     if theirs:
@@ -86,31 +86,22 @@ def generate(root: Path, check: bool = False) -> Result:
         result.changes = changes_since(old.get("source.json", b""), specs)
         if result.stale and not check:
             result.warnings += [problem for source in sources for problem in _validate(source)]
-            _run("import", scratch, "-B", "-c", _IMPORT_EVERYTHING)
-            (scratch / "mypy.ini").write_text(_MYPY_SETTINGS)
-            _run("type check", scratch, "-m", "mypy", "--config-file=mypy.ini", PACKAGE)
+            _prove(scratch)
             _swap(scratch / PACKAGE, target, scratch / "previous")
     return result
 
 
 def _validate(source: Source) -> list[str]:
     """What openapi-spec-validator objects to first. It is a warning, as the file was usable."""
-    from openapi_spec_validator import OpenAPIV30SpecValidator, OpenAPIV31SpecValidator
-
-    is_31 = str(source.document["openapi"]).startswith("3.1")
-    validator = (OpenAPIV31SpecValidator if is_31 else OpenAPIV30SpecValidator)(source.document)
     try:
-        error = next(validator.iter_errors(), None)
+        openapi_spec_validator.validate(source.document)
     except RecursionError:  # It follows references by recursion, and valid ones can run in a ring.
-        return []
-    except Exception as failure:  # Such as a broken reference in a part that no route uses.
-        return [f"{source.path.name} is used, but could not be validated: {str(failure)[:100]}"]
-    if error is None:
-        return []
-    detail = error.message.splitlines()[0]
-    detail = detail if len(detail) < 200 else "it does not fit OpenAPI's schema"
-    place = source.place(source.document, *error.absolute_path)
-    return [f"{source.path.name} is used, but is not valid at {place}: {detail}"]
+        pass
+    except Exception as error:  # Its errors have no common base.
+        place = source.place(source.document, *getattr(error, "absolute_path", []))
+        detail = str(error).partition("\n")[0][-150:]
+        return [f"{source.path.name} is used, but is not valid at {place}: {detail}"]
+    return []
 
 
 def _build(specs: dict[str, Json], package: Path, result: Result) -> None:
@@ -129,6 +120,12 @@ def _build(specs: dict[str, Json], package: Path, result: Result) -> None:
     _run("formatting", *ruff, "format", "--config=format.line-ending='lf'", *_RUFF_OPTIONS)
 
 
+def _prove(scratch: Path) -> None:
+    _run("import", scratch, "-B", "-c", _IMPORT_EVERYTHING)
+    (scratch / "mypy.ini").write_text(_MYPY_SETTINGS)
+    _run("type check", scratch, "-m", "mypy", "--config-file=mypy.ini", PACKAGE)
+
+
 def changes_since(recorded: bytes, specs: dict[str, Json]) -> list[Change] | None:
     """What changed since the specs in a source.json, or None if that is missing or damaged."""
     try:
@@ -138,7 +135,7 @@ def changes_since(recorded: bytes, specs: dict[str, Json]) -> list[Change] | Non
             before, specs = json.loads(json.dumps([before, specs]), object_hook=_as_version_1)
         changes = [change for name in specs for change in diff(before[name], specs[name])]
         return [change for change in changes if not (is_version_1 and change.is_wording)]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         return None  # Broken bindings must not stand in the way of new ones. The command says so.
 
 

@@ -52,8 +52,7 @@ def write_bindings(document: Json, package: Path) -> list[str]:
     project = Project(openapi=_parse(outline, config), config=config)
     assert project.env.loader is not None
     project.env.loader = ChoiceLoader([DictLoader(_templates()), project.env.loader])
-    schemas = [it for _, root, _ in walk.roots(document) for _, it in walk.descend(root, "")]
-    listed = [value for schema in schemas for value in walk.values(schema)]
+    listed = [value for _, it, _ in walk.all_schemas(document) for value in walk.values(it)]
     project.env.globals.update(
         listed_values=ascii(sorted({value for value in listed if isinstance(value, str)})),
         as_required=lambda body: attrs.evolve(body, required=True),
@@ -135,7 +134,7 @@ def _keywords(document: Json, outline: Outline, body: Json, parameters: str) -> 
     """The items of a dict display, with the type of each field that a caller may send."""
     taken = ["self", "timeout", "extra_body", *parameters.split()]
     types: dict[str, list[str]] = {}
-    for branch in walk.branches(document, body, split_objects=False):
+    for branch in walk.branches(document, body, split_rules=False):
         for name, field in walk.without(branch.fields, *taken).items():
             is_read_only = walk.all_notes(document, field).get("readOnly")
             if not is_read_only and walk.rules(field) != walk.NOTHING:

@@ -16,31 +16,23 @@ _REPLIES = ("ContextResponse", "NeedleEnvelope", "NeedleCall")
 _UNUSED = ("title", "description", "externalDocs", "deprecated", "discriminator", "xml", "$schema")
 
 
-def find_routes(document: Json) -> dict[str, tuple[str, str, Json]]:
-    """The routes that the client calls, by role. It names any reply model that has no name."""
-    schemas = document["components"]["schemas"]
-    if missing := [
-        name for name in _REQUESTS + _REPLIES if "properties" not in schemas.get(name, {})
-    ]:
+def find_routes(document: Json) -> dict[str, str]:
+    """The name of the route for each role. Any reply model that has no name is given its role's."""
+    schemas, routes = document["components"]["schemas"], walk.routes(document, "")
+    if missing := [it for it in _REQUESTS + _REPLIES if "properties" not in schemas.get(it, {})]:
         raise UnusableInputError(f"the spec lacks these object schemas: {', '.join(missing)}")
 
-    routes = {}
-    for name, role in ROLES.items():
-        best = (False, False, False)
-        for method, path, operation in walk.operations(document):
-            is_named = operation.get("operationId") == role.operation_id
-            signs = (
-                is_named,
-                path.endswith(role.path_ending),
-                walk.ref_name(_answer(operation)) == role.reply_model,
-            )
-            if signs > best:
-                best, routes[name] = signs, (method, path, operation)
-        reply = walk.deref(document, _answer(routes[name][2])) if name in routes else {}
+    found: dict[str, str] = {}
+    for key, role in ROLES.items():
+        names = [it for it in routes if routes[it].get("operationId") == role.operation_id]
+        names += [it for it in routes if it.endswith(role.path_ending)]
+        names += [it for it in routes if walk.ref_name(_answer(routes[it])) == role.reply_model]
+        found |= {key: names[0]} if names else {}
+        reply = walk.deref(document, _answer(routes[names[0]])) if names else {}
         schemas.setdefault(role.reply_model, reply if "properties" in reply else {"properties": {}})
-    if "select" not in routes:
+    if "select" not in found:
         raise UnusableInputError("the spec has no route that answers with ContextResponse")
-    return routes
+    return found
 
 
 def _answer(operation: Json) -> Json:
@@ -49,18 +41,17 @@ def _answer(operation: Json) -> Json:
 
 
 def outcomes_body(document: Json) -> Json:
-    route = find_routes(document).get("outcomes")
-    return dict(walk.json_media(route[2].get("requestBody", {}) if route else {}).get("schema", {}))
+    route = walk.routes(document, "").get(find_routes(document).get("outcomes", ""), {})
+    return dict(walk.json_media(route.get("requestBody", {})).get("schema", {}))
 
 
 def bundle(document: Json) -> Json:
     """`request` and `reply` each map a name to a schema, whose references stay in that map."""
-    routes = find_routes(document)
-    origin, base_path = walk.split_server(next(iter(document["servers"]), ""))
+    origin, base_path = walk.first_server(document)
     return {
         "server": "" if not origin or "{" in origin else origin + base_path,
         "base_path": "" if "{" in base_path else base_path,
-        "routes": {name: [method.upper(), path] for name, (method, path, _) in routes.items()},
+        "routes": {role: name.split(" ", 1) for role, name in find_routes(document).items()},
         "request": _side(document, "request", [*_REQUESTS, "outcomes.body"]),
         "reply": _side(document, "reply", [*_REPLIES, *(it.reply_model for it in ROLES.values())]),
     }
@@ -72,7 +63,7 @@ def _side(document: Json, side: str, roots: list[str]) -> Json:
     schemas["outcomes.body"] = outcomes_body(document)
     names = sorted(walk.reachable(document, [walk.reference(name) for name in roots]))
 
-    holders = [it for _, _, route in walk.operations(document) for it in walk.holders(route, side)]
+    holders = walk.holders(document, side)
     for name in names:
         holders += [schema | {"schema": schema} for _, schema in walk.descend(schemas[name], name)]
     for holder in holders:

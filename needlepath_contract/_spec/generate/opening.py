@@ -1,7 +1,6 @@
 """Force a normal form open, so that what a server adds tomorrow breaks nothing today."""
 
 import json
-from collections import defaultdict
 
 from needlepath_contract._spec import walk
 from needlepath_contract._spec.load import Json
@@ -15,7 +14,7 @@ UNKNOWN_TAG = "x-unknown-tag"
 _TESTS = ("not", "if", "contains")
 
 
-def force_open(document: Json, side: str | None = None) -> tuple[Json, dict[str, list[str]]]:
+def force_open(document: Json, side: str | None = None) -> tuple[Json, list[str]]:
     """An open copy of `document`, and the places of the objects and enums that were opened.
 
     Every object takes unknown keys. An enum or a tagged union opens if a server may send it, and
@@ -25,36 +24,28 @@ def force_open(document: Json, side: str | None = None) -> tuple[Json, dict[str,
     document = json.loads(json.dumps(document))  # Unlike deepcopy, this shares nothing.
     # Tags are constants, so they have to be found before the enums open.
     if side != "request":
-        unions = [schema for _, schema, _ in _schemas(document, side) if "anyOf" in schema]
+        unions = [it for _, it, _ in walk.all_schemas(document, _TESTS) if "anyOf" in it]
         for union, members in [(union, _tagged_members(document, union)) for union in unions]:
             union["anyOf"] = members or union["anyOf"]
 
-    opened = defaultdict(list)
-    for place, schema, sides in _schemas(document, side):
+    opened = []
+    for place, schema, used_on in list(walk.all_schemas(document, _TESTS)):
+        sides = {side} if side else used_on
         for keyword in walk.CLOSERS:
             if schema.get(keyword) is False:
                 del schema[keyword]
-                opened["objects"].append(place)
+                opened.append(place)
         if "enum" in schema and "reply" in sides:
             schema |= {"type": walk.types(schema) or ["null"], walk.OPEN_ENUM: walk.values(schema)}
             del schema["enum"]
-            opened["enums"].append(place)
+            opened.append(place)
         for name, field in schema.get("properties", {}).items():
             is_absent = any(
                 walk.all_notes(document, field).get(walk.ABSENT_FLAG[it]) for it in sides
             )
             if is_absent and name in schema.get("required", []):
                 schema["required"].remove(name)
-    return document, opened
-
-
-def _schemas(document: Json, side: str | None) -> list[tuple[str, Json, set[str]]]:
-    """Each schema that may be opened, with its place and its sides."""
-    return [
-        (place, schema, {side} if side else sides)
-        for name, root, sides in walk.roots(document)
-        for place, schema in walk.descend(root, name, skip=_TESTS)
-    ]
+    return document, list(dict.fromkeys(opened))
 
 
 def _tagged_members(document: Json, union: Json) -> list[Json]:
@@ -66,14 +57,15 @@ def _tagged_members(document: Json, union: Json) -> list[Json]:
     if not declared and sum(walk.types(member) != ["null"] for member in union["anyOf"]) < 2:
         return []
     branches = walk.branches(document, union)
-    constants = [walk.tags(document, branch) for branch in branches]
     tagged, others = [], []
-    for branch, own in zip(branches, constants, strict=True):
+    for branch in branches:
         # A constant that all branches share, such as a version, is no tag.
-        differing = [
-            name for name in own if any(it.get(name, own[name]) != own[name] for it in constants)
-        ]
-        if tags := {name: own[name] for name in own if name in (declared, *differing)}:
+        tags = {
+            name: values
+            for name, values in branch.tags.items()
+            if name == declared or any(it.tags.get(name, values) != values for it in branches)
+        }
+        if tags:
             test = {"properties": {name: {"enum": values} for name, values in tags.items()}}
             tagged.append(walk.as_member(branch) | {TAGS: tags, "if": test, "else": walk.NOTHING})
         else:

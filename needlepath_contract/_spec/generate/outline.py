@@ -44,8 +44,8 @@ class Outline:
             self._class_name(schemas[name], "object", name)
         for name in models:
             self._model(schemas[name], name)
-        for method, path, operation in walk.operations(document):
-            self.paths.setdefault(path, {})[method] = self._operation(operation, method + path)
+        for path, item in document["paths"].items():
+            self.paths[path] = {verb: self._operation(item[verb], verb + path) for verb in item}
 
     def shape(self, schema: Json, place: str, inside: tuple[str, ...] = ()) -> Json:
         """The shape of a schema. Its place names any class that it needs."""

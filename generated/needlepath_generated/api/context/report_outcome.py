@@ -75,7 +75,7 @@ def _build_response(
 ) -> Response[ErrorResponse | OutcomeResponse]:
     try:
         parsed = _parse_response(client=client, response=response)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         if response.is_success:
             raise
         parsed = None

@@ -89,7 +89,7 @@ def _build_response(
 ) -> Response[ContextResponse | ErrorResponse]:
     try:
         parsed = _parse_response(client=client, response=response)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         if response.is_success:
             raise
         parsed = None

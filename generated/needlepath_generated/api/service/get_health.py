@@ -54,7 +54,7 @@ def _build_response(
 ) -> Response[ErrorResponse | HealthResponse]:
     try:
         parsed = _parse_response(client=client, response=response)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         if response.is_success:
             raise
         parsed = None
