@@ -7,12 +7,9 @@ import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def start_thread(work: Callable[[], T]) -> Future[T]:
+def start_thread[T](work: Callable[[], T]) -> Future[T]:
     """Run `work` to its end on a new daemon thread, with the caller's context variables."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
@@ -24,5 +21,5 @@ def start_thread(work: Callable[[], T]) -> Future[T]:
             future.set_exception(error)
 
     context = contextvars.copy_context()
-    threading.Thread(target=context.run, args=[run], name="needlepath", daemon=True).start()
+    threading.Thread(target=run, context=context, name="needlepath", daemon=True).start()
     return future

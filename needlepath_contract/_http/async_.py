@@ -11,10 +11,8 @@ import httpx
 
 from needlepath_contract._http.base import MAX_CONNECTIONS, BaseSender, NoCookies
 from needlepath_contract._http.deadline import now, time_left
-from needlepath_contract._http.errors import redacted_logs, timeout_error
+from needlepath_contract._http.errors import redacting_logs, timeout_error
 from needlepath_contract._http.reply import Reply, ReplyBuilder, response_in
-
-_NO_TIMEOUT = httpx.Timeout(None)  # `asyncio.timeout` covers the whole attempt.
 
 
 class _Connection(httpx.AsyncClient):
@@ -23,26 +21,21 @@ class _Connection(httpx.AsyncClient):
     cookies: Any = NoCookies()
     network_stream: httpcore.AsyncNetworkStream | None = None
 
-    async def on_event(self, event: str, info: dict[str, Any]) -> None:
-        """httpcore's `trace` extension calls this at each step of a request."""
-        if event == "connection.connect_tcp.started":
-            self._cancellations_before = _cancellations()
-        elif event == "connection.connect_tcp.complete":
-            self.network_stream = info["return_value"]
-            # Older versions of anyio lose a cancellation that comes just as they connect, and
-            # with it our deadline.
-            if _cancellations() > self._cancellations_before:
-                raise asyncio.CancelledError
+    def watch(self, request: httpx.Request) -> None:
+        """Note the stream that `request` opens, if it does. httpcore calls `trace` at each step."""
+
+        async def trace(step: str, details: dict[str, Any]) -> None:
+            if step == "connection.connect_tcp.complete":
+                self.network_stream = details["return_value"]
+            elif step.startswith("http11."):  # It is connected, and tracing the rest takes time.
+                request.extensions.pop("trace", None)
+
+        request.extensions = {"trace": trace}  # With no timeouts: `asyncio.timeout` covers it all.
 
     async def aclose(self) -> None:
         if self.network_stream:  # httpcore leaves it open when a TLS handshake is cancelled.
             await self.network_stream.aclose()
         await super().aclose()
-
-
-def _cancellations() -> int:
-    task = asyncio.current_task()
-    return task.cancelling() if task else 0
 
 
 class AsyncSender(BaseSender[httpx.AsyncClient, "_Pool"]):
@@ -55,7 +48,7 @@ class AsyncSender(BaseSender[httpx.AsyncClient, "_Pool"]):
         timer = asyncio.timeout(deadline - now())
         try:
             async with timer:
-                with redacted_logs():
+                with redacting_logs.set(True):
                     return await self._exchange(request, deadline)
         except Exception as error:
             failure = (
@@ -70,7 +63,7 @@ class AsyncSender(BaseSender[httpx.AsyncClient, "_Pool"]):
         if pool:
             await pool.closer.aclose()
 
-    async def _pool_of_this_loop(self) -> "_Pool":
+    async def _pool_of_this_loop(self) -> _Pool:
         key = (os.getpid(), asyncio.get_running_loop())
         pool = self._pools.get(key)
         if pool is None:
@@ -90,7 +83,7 @@ class AsyncSender(BaseSender[httpx.AsyncClient, "_Pool"]):
         pool = await self._pool_of_this_loop()
         async with pool.semaphore:
             connection = pool.idle.pop() if pool.idle else _Connection(**self._client_options)
-            request.extensions = {"timeout": _NO_TIMEOUT.as_dict(), "trace": connection.on_event}
+            connection.watch(request)
             try:
                 reply = await self._fetch(connection, request)
             except BaseException:
@@ -131,7 +124,7 @@ class _Pool:
         self.closer = _close_at_the_end(self.idle)
 
 
-async def _close_at_the_end(connections: list[_Connection]) -> AsyncGenerator[None, None]:
+async def _close_at_the_end(connections: list[_Connection]) -> AsyncGenerator[None]:
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ one has often broken the others, and each would cost another call its timeout.
 import ssl
 import weakref
 from collections.abc import Hashable
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import httpx
 
@@ -17,9 +17,6 @@ from needlepath_contract._http.errors import is_network_fault, to_our_error
 from needlepath_contract._http.target import Target
 
 MAX_CONNECTIONS = 128
-
-ClientT = TypeVar("ClientT", httpx.Client, httpx.AsyncClient)
-PoolT = TypeVar("PoolT")
 
 
 class NoCookies(httpx.Cookies):
@@ -29,7 +26,7 @@ class NoCookies(httpx.Cookies):
         pass
 
 
-class BaseSender(Generic[ClientT, PoolT]):
+class BaseSender[ClientT: (httpx.Client, httpx.AsyncClient), PoolT]:
     _connection_class: type[ClientT]
 
     def __init__(

@@ -3,8 +3,6 @@
 asyncio is imported where it is used, because it is slow to load for a sync program.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

@@ -4,13 +4,11 @@ A library's errors and log lines can quote a reply's headers and body, and a ser
 or record text in either. So none of their text is passed on.
 """
 
-import contextlib
 import logging
 import os
 import re
 import socket
 import ssl
-from collections.abc import Iterator
 from contextvars import ContextVar
 
 import httpcore
@@ -73,21 +71,12 @@ def _reason(fault: BaseException) -> str:
     return type(fault).__name__
 
 
-_in_our_call: ContextVar[bool] = ContextVar("needlepath_in_our_call", default=False)
-
-
-@contextlib.contextmanager
-def redacted_logs() -> Iterator[None]:
-    """Redact what httpx logs in this block. The program's other calls are logged in full."""
-    token = _in_our_call.set(True)
-    try:
-        yield
-    finally:
-        _in_our_call.reset(token)
+# Set during our own calls. The program's other httpx calls are logged in full.
+redacting_logs = ContextVar("needlepath_redacting_logs", default=False)
 
 
 def _redact(record: logging.LogRecord) -> bool:
-    if not _in_our_call.get():
+    if not redacting_logs.get():
         return True
     if record.name.startswith("hpack"):  # With a caller's HTTP/2 client, it logs every header.
         return False

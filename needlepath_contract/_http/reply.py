@@ -34,7 +34,7 @@ class Reply(NamedTuple):
             moment = email.utils.parsedate_to_datetime(value)
             moment = moment.replace(tzinfo=moment.tzinfo or datetime.UTC)
             return max(0.0, moment.timestamp() - time.time())
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return None
 
 

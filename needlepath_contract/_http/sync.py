@@ -2,7 +2,7 @@
 
 The caller's thread only waits, so Ctrl-C or an exception from a signal handler never lands inside
 httpx. When the caller stops waiting, it gives the worker up, and later calls get other workers.
-The abandoned attempt ends by itself: at httpx's own timeout, or with the next piece of the body.
+The abandoned attempt ends by itself at the deadline, or as soon as a stalled host lookup returns.
 """
 
 import contextlib
@@ -13,20 +13,18 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 
 from needlepath_contract._http.base import MAX_CONNECTIONS, BaseSender, NoCookies
-from needlepath_contract._http.deadline import now, time_left
-from needlepath_contract._http.errors import redacted_logs, timeout_error
+from needlepath_contract._http.deadline import io_deadline, limit_streams, now, time_left
+from needlepath_contract._http.errors import redacting_logs, timeout_error
 from needlepath_contract._http.reply import Reply, ReplyBuilder, response_in
 from needlepath_contract._threads import start_thread
 from needlepath_contract.errors import TransportError
 
-T = TypeVar("T")
-
-# Leaves room for abandoned attempts, which last as long as a lookup stalls or headers drip.
+# Leaves room for abandoned attempts, which a stalled lookup or a caller's transport can prolong.
 _MAX_THREADS = 4 * MAX_CONNECTIONS
 _FIRST_CONNECT_SECONDS = 0.5
 # Python may notice Ctrl-C only when a blocking call returns, so no wait is longer than this.
@@ -68,7 +66,7 @@ class SyncSender(BaseSender[httpx.Client, "_Pool"]):
             pool.close_idle()
 
     def _use_a_worker(
-        self, pool: "_Pool", request: httpx.Request, deadline: float, connect: float
+        self, pool: _Pool, request: httpx.Request, deadline: float, connect: float
     ) -> Reply | BaseException:
         """Borrow a worker, and give it back only if the exchange ends well."""
         worker = pool.take() or pool.start(_Connection(**self._client_options))
@@ -84,31 +82,26 @@ class SyncSender(BaseSender[httpx.Client, "_Pool"]):
                 worker.jobs.put(None)
                 pool.close_idle()
 
-    def _wait(self, queue: SimpleQueue[T], deadline: float) -> T:
+    def _wait[T](self, queue: SimpleQueue[T], deadline: float) -> T:
         while (seconds := deadline - now()) > 0:
             with contextlib.suppress(Empty):
                 return queue.get(timeout=min(seconds, _LONGEST_WAIT))
         raise timeout_error(self._destination)
 
-    @redacted_logs()
     def _exchange(
-        self, worker: "_Worker", request: httpx.Request, deadline: float, connect: float
+        self, worker: _Worker, request: httpx.Request, deadline: float, connect: float
     ) -> Reply:
-        """The worker's part of `send`."""
-
-        def on_step(step: str, details: object) -> None:
-            # After a slow lookup, do not send, and pay for, a request that nobody waits for.
-            if step == "http11.send_request_headers.started":
-                time_left(deadline)
-
+        """The worker's part of `send`. It runs in a copy of the caller's context."""
+        redacting_logs.set(True)
+        io_deadline.set(deadline)
         seconds = time_left(deadline)
         if self.own:
-            return self._fetch(self.own, self._adopt(self.own, request, seconds), deadline)
-        timeout = httpx.Timeout(seconds, connect=connect)
-        request.extensions = {"timeout": timeout.as_dict(), "trace": on_step}
-        return self._fetch(worker.connection, request, deadline)
+            request = self._adopt(self.own, request, seconds)
+        else:
+            request.extensions = {"timeout": httpx.Timeout(seconds, connect=connect).as_dict()}
+        request.extensions["trace"] = limit_streams
 
-    def _fetch(self, client: httpx.Client, request: httpx.Request, deadline: float) -> Reply:
+        client = self.own or worker.connection
         try:
             response = client.send(request, stream=True, auth=None, follow_redirects=False)
         except httpx.HTTPStatusError as error:
@@ -119,7 +112,7 @@ class SyncSender(BaseSender[httpx.Client, "_Pool"]):
             if not response.is_closed:
                 for chunk in response.iter_raw():
                     builder.add(chunk)
-                    time_left(deadline)
+                    time_left(deadline)  # A caller's own transport may have no httpcore stream.
         return builder.build()
 
 

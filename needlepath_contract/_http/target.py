@@ -5,7 +5,6 @@ import os
 import re
 import ssl
 import urllib.request
-from collections.abc import AsyncIterator, Iterator
 
 import httpx
 
@@ -13,8 +12,6 @@ from needlepath_contract._routes import load_bundle
 from needlepath_contract._text import holds_key
 from needlepath_contract._version import __version__
 from needlepath_contract.errors import ConfigurationError
-
-_PIECE_BYTES = 512 * 1024
 
 
 def environment(name: str) -> str:
@@ -75,8 +72,6 @@ class Target:
         if body:
             request.headers["Content-Length"] = str(len(body))
         request.read()
-        if len(body) > _PIECE_BYTES:
-            request.stream = _Pieces(body)
         return request
 
     def tls_and_proxy(
@@ -93,21 +88,6 @@ class Target:
         except OSError as error:
             raise ConfigurationError(f"SSL_CERT_FILE cannot be loaded: {error.strerror}") from None
         return ssl_context, _proxy_for(self.url, ssl_context)
-
-
-class _Pieces(httpx.ByteStream):
-    """A large body in pieces. Sent whole, it is copied several times on its way to the socket."""
-
-    def __init__(self, body: bytes) -> None:
-        self._body = body
-
-    def __iter__(self) -> Iterator[bytes]:
-        for start in range(0, len(self._body), _PIECE_BYTES):
-            yield self._body[start : start + _PIECE_BYTES]
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        for piece in self:
-            yield piece
 
 
 def _proxy_for(url: httpx.URL, ssl_context: ssl.SSLContext) -> httpx.Proxy | None:
@@ -130,7 +110,7 @@ def _parse(text: str) -> httpx.URL | None:
     try:
         url = httpx.URL(text)
         url.raw_host.decode("ascii").encode("idna")  # As sockets do. It refuses "a..b", say.
-    except (httpx.InvalidURL, ValueError):
+    except httpx.InvalidURL, ValueError:
         return None
     return url if url.host and 0 <= (url.port or 0) < 65536 else None
 
