@@ -16,13 +16,13 @@ from tests.support import CALL, answer
 # Far past any deadline here. A call that waits for a stalled server shows up as a wrong result.
 STALL = 20
 # The timeout of a call that is meant to time out.
-SHORT = 0.1
+SHORT = 0.05
 
 
 def drip(data, start=0):
     yield data[:start]
     for byte in data[start:]:
-        time.sleep(0.05)
+        time.sleep(SHORT / 2)
         yield bytes([byte])
 
 
@@ -46,23 +46,22 @@ def tunnel_to(server):
     """The step that makes a peer a proxy."""
 
     def tunnel(seen):
-        with socket.create_connection(("127.0.0.1", server.port)) as far:
+        with socket.create_connection(("127.0.0.1", server.port), STALL) as far:
             yield b"HTTP/1.1 200 OK\r\n\r\n"
             while True:
-                source = select.select([seen.sock, far], [], [])[0][0]
-                data = source.recv(65536)
-                if not data:
+                ready, _, _ = select.select([seen.sock, far], [], [], STALL)
+                if not ready or not (data := ready[0].recv(65536)):
                     yield None
-                (seen.sock if source is far else far).sendall(data)
+                (seen.sock if ready[0] is far else far).sendall(data)
 
     return tunnel
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 30
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(0.005)
 
 
 def helper_threads():

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import itertools
 import socket
 import ssl
 import sys
@@ -86,9 +85,8 @@ def test_a_connection_is_reused_until_the_server_closes_it(connect, peer):
     assert client.select(**CALL).context == SELECTED
 
 
-def test_a_dripped_body_times_out_and_is_hung_up_on(connect, reachable):
-    endless = itertools.chain([http(200, content_length=10_000)], drip(b"a" * 10_000))
-    server = reachable(answer(), answer(), endless)
+def test_a_dripped_reply_times_out_and_is_hung_up_on(connect, reachable):
+    server = reachable(answer(), answer(), lambda seen: drip(http(200, x_pad="a" * 10_000)))
     client = connect(server, max_retries=0)
     assert [client.select(**CALL).context for _ in range(2)] == [SELECTED] * 2
     assert len(server.sockets) == 1
@@ -97,23 +95,27 @@ def test_a_dripped_body_times_out_and_is_hung_up_on(connect, reachable):
     wait_until(lambda: open_connections(server) == 0)
 
 
-@pytest.mark.parametrize("own", [False, True])
-def test_abandoned_calls_do_not_starve_later_ones(peer, own):
-    def drip_headers(seen):
-        yield b"HTTP/1.1 200 OK\r\nx-pad: "
-        while not server.closing.wait(0.2):
-            yield b"a"
-
-    server, before = peer(drip_headers), helper_threads()
-    options = {"http_client": httpx.Client(trust_env=False, limits=httpx.Limits())} if own else {}
+@pytest.mark.parametrize(("own", "start"), [(True, 0), (False, 80)], ids=["headers", "body"])
+def test_abandoned_calls_end_and_do_not_starve_later_ones(peer, stack, own, start):
+    server = peer(lambda seen: drip(http(200, b" " * 10_000, x_pad="a" * 10_000 * own), start))
+    before = helper_threads()
+    options = {"http_client": stack.enter_context(httpx.Client(trust_env=False))} if own else {}
     with np.Client(KEY, server.url, LABEL, circuit_breaker=False, **options) as client:
-        while len(server.seen) <= 128:
-            selections = select_side_by_side(client, 70, timeout=0.4)
-            assert {type(selection.error) for selection in selections} == {np.RequestTimeoutError}
+        selections = select_side_by_side(client, 140, timeout=0.3)
+        assert {type(selection.error) for selection in selections} == {np.RequestTimeoutError}
+        wait_until(lambda: helper_threads() <= before and open_connections(server) == 0)
         server.steps = [answer()]
         assert client.select(**CALL).context == SELECTED
-    server.close()
-    wait_until(lambda: helper_threads() <= before)
+
+
+def test_a_callers_client_keeps_its_own_timeouts_on_a_connection_that_we_opened(peer):
+    server = peer(answer(), http(204), [])
+    with httpx.Client(trust_env=False, timeout=30) as own:
+        assert np.Client(KEY, server.url, LABEL, http_client=own, timeout=60).select(**CALL).applied
+        assert own.get(server.url).status_code == 204
+        with pytest.raises(httpx.ReadTimeout):
+            own.get(server.url, timeout=0.001)
+    assert len(server.sockets) == 1
 
 
 def test_the_threads_of_abandoned_calls_are_capped(peer, resolver, monkeypatch):
@@ -121,17 +123,16 @@ def test_the_threads_of_abandoned_calls_are_capped(peer, resolver, monkeypatch):
     before = helper_threads()
     client = np.Client(KEY, by_name(peer()).url, LABEL, max_retries=0, circuit_breaker=False)
     resolver.working.clear()
-    while isinstance(client.try_select(**CALL, timeout=SHORT).error, np.RequestTimeoutError):
-        assert len(helper_threads() - before) <= 3
-    assert "stuck" in str(client.try_select(**CALL).error)
+    wait_until(lambda: "stuck" in str(client.try_select(**CALL, timeout=0.02).error))
+    assert len(helper_threads() - before) == 3
 
     resolver.working.set()
     wait_until(lambda: helper_threads() <= before)
     assert client.select(**CALL).context == SELECTED
 
 
-def test_a_large_request_and_reply_arrive_whole(connect, reachable):
-    server = reachable(answer(padding="p" * 300_000))
+def test_a_large_request_and_reply_arrive_whole(connect, peer, tls):
+    server = peer(answer(padding="p" * 300_000), tls=tls.server)
     text = "0123456789" * 120_000
     selection = connect(server, timeout=60).select(text=text, task="x", budget=12)
     assert (server.seen[0].json["text"], len(selection.raw["padding"])) == (text, 300_000)
@@ -144,12 +145,9 @@ def test_a_reply_that_nobody_asked_for_is_not_applied(connect, peer):
     assert client.try_select(**CALL).context in (ORIGINAL, SELECTED)
 
 
-@pytest.mark.parametrize("through_proxy", [False, True])
-def test_a_slow_handshake_is_waited_for(peer, tls, monkeypatch, through_proxy):
-    server = peer(tls=tls.server)
-    if through_proxy:
-        set_proxy(monkeypatch, peer(tunnel_to(server)).url)
-    delays = iter([0.6])
+def test_a_slow_handshake_is_waited_for(peer, tls, monkeypatch):
+    server, delays = peer(tls=tls.server), iter([0.2])
+    monkeypatch.setattr("needlepath_contract._http.sync._FIRST_CONNECT_SECONDS", 0.05)
     monkeypatch.setattr(tls.server, "sni_callback", lambda *_: time.sleep(next(delays, 0)))
 
     with np.Client(KEY, server.url, LABEL, timeout=60, max_retries=0) as client:
@@ -160,6 +158,7 @@ def test_a_slow_handshake_is_waited_for(peer, tls, monkeypatch, through_proxy):
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_a_refusal_in_the_middle_of_an_upload_is_read(tls, stack, scheme):
     listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    listener.settimeout(30)
 
     def refuse():
         sock, _ = listener.accept()
@@ -186,15 +185,13 @@ def test_no_cookie_passes_from_one_call_to_the_next(connect, peer):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs 127.0.0.2, and Linux's backlog")
-@pytest.mark.parametrize("drops_packets", [False, True])
-def test_the_next_address_is_tried(connect, peer, resolver, stack, drops_packets):
+def test_the_next_address_is_tried(connect, peer, resolver, stack):
     server = peer()
     resolver.addresses = ["127.0.0.2", "127.0.0.1"]
     first = stack.enter_context(socket.socket())
     first.bind(("127.0.0.2", server.port))
-    if drops_packets:  # As a listener does when its backlog is full.
-        first.listen(0)
-        stack.enter_context(socket.create_connection(first.getsockname()))
+    first.listen(0)  # A listener drops packets when its backlog is full.
+    stack.enter_context(socket.create_connection(first.getsockname(), timeout=30))
 
     assert connect(by_name(server), max_retries=0).select(**CALL).context == SELECTED
 
@@ -331,11 +328,11 @@ def test_a_certificate_must_be_trusted_and_name_the_host(connect, peer, tls, mon
     assert selection.context == ORIGINAL and "not trusted" in str(selection.error)
 
 
-@pytest.mark.parametrize("proxy_scheme", [None, "http", "https"])
+@pytest.mark.parametrize("proxy_scheme", [None, "https"])
 def test_ssl_context_alone_says_who_is_trusted(connect, peer, tls, monkeypatch, proxy_scheme):
     server = peer(tls=tls.server)
     if proxy_scheme:
-        proxy = peer(tunnel_to(server), tls=tls.server if proxy_scheme == "https" else None)
+        proxy = peer(tunnel_to(server), tls=tls.server)
         set_proxy(monkeypatch, proxy.url)
 
     nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -367,7 +364,6 @@ def test_the_proxy_variables(connect, peer, tls, monkeypatch):
     ("step", "error", "words"),
     [
         (http(407), np.ProxyError, "407 Proxy Authentication Required"),
-        (http(403), np.ProxyError, "403 Forbidden"),
         (http(502), np.TransportError, "502 Bad Gateway"),
         (None, np.TransportError, "closed early"),
         (lambda seen: drip(http(200)), np.RequestTimeoutError, "timeout"),

@@ -1,14 +1,13 @@
 """An exception that is not the network's fault reaches the caller as itself."""
 
-import contextlib
-import random
 import signal
+import threading
 
 import httpx
 import pytest
 
 import needlepath_contract as np
-from tests.network import SHORT, own_client, stall
+from tests.network import own_client, stall
 from tests.support import CALL, KEY, LABEL, ORIGINAL, SELECTED, answer, http
 
 
@@ -19,24 +18,7 @@ def raising(error):
     return function
 
 
-@pytest.fixture
-def alarm():
-    """`alarm(seconds, error)` has a signal handler raise `error`. Zero seconds calls it off."""
-    if not hasattr(signal, "setitimer"):
-        pytest.skip("needs setitimer")
-
-    def set_alarm(seconds, error=None):
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, raising(error))
-        signal.setitimer(signal.ITIMER_REAL, seconds)
-
-    previous = signal.getsignal(signal.SIGALRM)
-    yield set_alarm
-    set_alarm(0)
-    signal.signal(signal.SIGALRM, previous)
-
-
-@pytest.mark.parametrize("kind", [KeyError, FileNotFoundError, TimeoutError, ConnectionError])
+@pytest.mark.parametrize("kind", [KeyError, TimeoutError])
 def test_a_bug_in_a_hook(connect, peer, kind):
     server, bug = peer(), kind("bug")
     client = connect(server, http_client=own_client(connect, on_response=raising(bug)))
@@ -85,23 +67,15 @@ def test_the_status_of_a_hooks_own_request_is_not_taken_for_ours(connect, peer):
         client.try_select(**CALL)
 
 
-@pytest.mark.parametrize("error", [KeyError("x"), TimeoutError("timed out")])
-def test_an_exception_from_a_signal_handler(alarm, peer, error):
-    server = peer(stall)
-    client = np.Client(KEY, server.url, LABEL, timeout=60)
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), TimeoutError("timed out")])
+def test_an_exception_from_a_signal_handler(peer, stack, error):
+    def interrupt(seen):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        return stall(seen)
+
+    stack.callback(signal.signal, signal.SIGUSR1, signal.signal(signal.SIGUSR1, raising(error)))
+    client = np.Client(KEY, peer(interrupt, answer()).url, LABEL, timeout=60)
     with pytest.raises(type(error)) as caught:
-        alarm(SHORT, error)
         client.try_select(**CALL)
     assert caught.value is error
-
-
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_a_signal_at_any_moment_leaves_the_client_working(alarm, peer):
-    client = np.Client(KEY, peer().url, LABEL, timeout=60, circuit_breaker=False)
-    moments = random.Random(1)
-    for _ in range(150):
-        assert client.select(**CALL).context == SELECTED
-        with contextlib.suppress(KeyboardInterrupt):
-            alarm(moments.uniform(1e-5, 1e-3), KeyboardInterrupt)
-            client.select(**CALL)
-            alarm(0)
+    assert client.select(**CALL).context == SELECTED

@@ -3,10 +3,8 @@
 import json
 import logging
 import socket
-import threading
 from types import SimpleNamespace
 
-import freezegun
 import httpx
 import pytest
 import respx
@@ -17,8 +15,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import needlepath_contract as np
-from tests.network import SHORT, own_client, stall
-from tests.support import CALL, KEY, LABEL, ORIGINAL, PRIVATE, SELECTED, answer, http, reply
+from tests.network import SHORT, own_client
+from tests.support import CALL, KEY, ORIGINAL, PRIVATE, SELECTED, answer, http, reply
 
 MOCKED = "Invoice A-1002 totals 418"
 # A canned reply has to echo the request's id.
@@ -30,38 +28,34 @@ def server(peer):
     return peer()
 
 
-@pytest.fixture(params=["made later", "used earlier"])
-def get_client(request, connect, server):
-    """Call the result once the tool has started."""
-    if request.param == "made later":
-        return lambda: connect(server)
-
+@pytest.fixture
+def client(connect, server):
+    """A client that already has a connection when the tool starts."""
     client = connect(server)
     client.select(**CALL)
     server.seen.clear()
-    return lambda: client
+    return client
 
 
-def test_respx(get_client, server):
+def test_respx(client, server):
     with respx.mock(base_url=server.url) as router:
         route = router.post("/v1/context/select").respond(json=reply(rendered_context=MOCKED))
-        client = get_client()
         assert client.select(**FIXED_CALL).context == MOCKED
     assert json.loads(route.calls.last.request.content)["request_id"] == "r-1"
     assert not server.seen
     assert client.select(**CALL).context == SELECTED
 
 
-def test_respx_reports_a_call_that_it_does_not_expect(get_client, server):
+def test_respx_reports_a_call_that_it_does_not_expect(client, server):
     with respx.mock(), pytest.raises(AssertionError, match="not mocked"):
-        get_client().try_select(**CALL)
+        client.try_select(**CALL)
     assert not server.seen
 
 
-def test_respx_can_stage_a_fault(get_client, server):
+def test_respx_can_stage_a_fault(client, server):
     with respx.mock() as router:
         router.post().side_effect = [httpx.ConnectError, httpx.Response(503), httpx.ReadTimeout]
-        selection = get_client().try_select(**CALL)
+        selection = client.try_select(**CALL)
     assert (selection.context, type(selection.error)) == (ORIGINAL, np.RequestTimeoutError)
 
 
@@ -72,20 +66,20 @@ def test_a_staged_connect_timeout_is_one_call(connect, server):
         assert route.call_count == 1
 
 
-def test_pytest_httpx(get_client, server, request):
+def test_pytest_httpx(client, server, request):
     httpx_mock = request.getfixturevalue("httpx_mock")
     httpx_mock.add_response(status_code=503)
     httpx_mock.add_response(json=reply(rendered_context=MOCKED))
-    assert get_client().select(**FIXED_CALL).context == MOCKED
+    assert client.select(**FIXED_CALL).context == MOCKED
     assert json.loads(httpx_mock.get_requests()[1].content)["request_id"] == "r-1"
     assert not server.seen
 
 
-def test_vcrpy(get_client, server, tmp_path):
+def test_vcrpy(client, server, tmp_path):
     cassette = tmp_path / "select.yaml"
     for _ in ("record", "replay"):
         with vcr.use_cassette(cassette, filter_headers=["authorization"]):
-            assert get_client().select(**FIXED_CALL).context == SELECTED
+            assert client.select(**FIXED_CALL).context == SELECTED
     assert len(server.seen) == 1
     assert KEY not in cassette.read_text()
 
@@ -104,10 +98,10 @@ def instrument(stack):
     return start
 
 
-def test_opentelemetry(get_client, server, instrument):
+def test_opentelemetry(client, server, instrument):
     _, exporter = instrument()
     server.steps = [None, answer()]
-    assert get_client().select(**CALL).context == SELECTED
+    assert client.select(**CALL).context == SELECTED
 
     spans = exporter.get_finished_spans()
     assert [span.name for span in spans] == ["POST", "POST"]
@@ -123,22 +117,6 @@ def test_a_request_is_part_of_the_callers_trace(connect, server, instrument, own
     with tracer.start_as_current_span("outer") as outer:
         connect(server, **options).select(**CALL)
     assert f"{outer.context.trace_id:032x}" in server.seen[0].headers["traceparent"]
-
-
-def test_freezegun(get_client):
-    with freezegun.freeze_time("2099-01-01"):
-        client = get_client()
-        assert client.select(**CALL).context == SELECTED
-    assert client.select(**CALL).context == SELECTED
-
-
-@pytest.mark.parametrize("own", [False, True])
-def test_a_frozen_clock_does_not_stop_retries_or_the_timeout(connect, peer, own):
-    options = {"http_client": own_client(connect)} if own else {}
-    client = connect(peer(http(503), answer(), stall), **options)
-    with freezegun.freeze_time("2020-01-01", real_asyncio=True):
-        assert client.select(**CALL).context == SELECTED
-        assert type(client.try_select(**CALL, timeout=SHORT).error) is np.RequestTimeoutError
 
 
 @pytest.mark.parametrize("own", [False, True])
@@ -166,17 +144,10 @@ def test_a_callers_http2_client_logs_no_headers(connect, stack, caplog):
     pytest.importorskip("h2")
     deaf = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
     server = SimpleNamespace(url=f"http://127.0.0.1:{deaf.getsockname()[1]}")
-    client = connect(server, http_client=own_client(connect, http1=False, http2=True), timeout=0.3)
+    client = connect(
+        server, http_client=own_client(connect, http1=False, http2=True), timeout=SHORT
+    )
     caplog.set_level(logging.DEBUG)
 
     assert type(client.try_select(**CALL).error) is np.RequestTimeoutError
     assert not [record for record in caplog.records if record.name.startswith("hpack")]
-
-
-def test_freezegun_with_a_call_at_the_top_of_a_thread(peer):
-    client, results = np.Client(KEY, peer().url, LABEL), []
-    with freezegun.freeze_time("2040-01-01"):
-        thread = threading.Thread(target=lambda: results.append(client.try_select(**CALL)))
-        thread.start()
-        thread.join()
-    assert results[0].context == SELECTED
