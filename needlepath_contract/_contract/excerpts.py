@@ -6,9 +6,7 @@ two disagree, the context stays in one piece, and the excerpts never say more or
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cache
-from itertools import islice
 from typing import Any
 
 import attrs
@@ -21,12 +19,9 @@ from needlepath_contract._contract.tokens import count_words_and_marks, most_cha
 # The characters that a layout may add to a context, and to each entry beside its record's labels.
 _ROOM_FOR_PREAMBLE = 300
 _ROOM_FOR_HEADING = 120
-_MOST_MATCHES = 50
+_MOST_RECORDS_READ = 100  # For each entry that its id does not tie to one record.
 # Where an excerpt may have skipped some of its record.
 _GAP = re.compile(r"\[QUARANTINED[^\]]{0,200}\]|\n|[.!?]\s|\u2026")
-
-type _WordIndex = dict[str, list[tuple[int, str]]]
-"""For each word, the index and the words of each record that has it, shortest first."""
 
 
 @attrs.frozen(repr=False)
@@ -78,37 +73,51 @@ def _entries_by_record(
     for index, record in enumerate(sent):
         sent_as[id_of(record)].add(index)
     without_id = {index for index, record in enumerate(records) if not id_of(record)}
-    by_word = cache(lambda: _index_by_word(records))
+    unnamed = sent_as[None]  # The id that the service makes up for one may equal a real id.
+    words_of = cache(lambda index: f" {_words(text_of(records[index]) or '')} ")
+    by_term = cache(lambda: _index_by_term(records))
+
+    def search(entry: Json, named: set[int]) -> list[int]:
+        """The records that hold all of the excerpt. If many could, its rarest term narrows them."""
+        parts = _parts(entry.get("excerpt") or "")
+        if len(named) + len(unnamed) <= _MOST_RECORDS_READ:
+            indexes = sorted(named | unnamed)
+        else:
+            holders = filter(None, map(by_term().get, _terms(parts)))
+            rarest = min(holders, key=len, default=[])[:_MOST_RECORDS_READ]
+            indexes = [index for index in rarest if index in named or index in unnamed]
+        return [n for n in indexes if parts and all(f" {part} " in words_of(n) for part in parts)]
 
     found: dict[int | None, list[Json]] = defaultdict(list)
     for entry in entries:
-        named = sent_as.get(entry["record_id"]) or without_id
+        named, title = sent_as.get(entry["record_id"]) or without_id, entry.get("title")
         matches = list(named) if len(named) == 1 else []
-        if not matches or sent_as[None]:  # An id that the service made up may equal a real one.
-            holders = _records_holding(entry.get("excerpt") or "", by_word())
-            possible = (index for index in holders if index in named or index in sent_as[None])
-            matches = list(islice(possible, _MOST_MATCHES)) or matches
-        # Of several, the likeliest has the entry's title, and is not cited yet.
-        title = entry.get("title")
-        matches.sort(key=lambda index: (records[index].get("title") != title, index in found))
+        if unnamed or not matches:
+            matches = search(entry, named) or matches
+        if len(matches) > 1:  # The likeliest has the entry's title, is not cited yet, and is short.
+            matches.sort(
+                key=lambda n: (records[n].get("title") != title, n in found, len(words_of(n)))
+            )
         found[matches[0] if matches else None].append(entry)
     return found
 
 
-def _index_by_word(records: list[Json]) -> _WordIndex:
-    texts = [f" {_words(text_of(record) or '')} " for record in records]
-    by_word: _WordIndex = defaultdict(list)
-    for record in sorted(enumerate(texts), key=lambda record: len(record[1])):
-        for word in set(record[1].split()):
-            by_word[word].append(record)
-    return by_word
+def _index_by_term(records: list[Json]) -> dict[str, list[int]]:
+    by_term = defaultdict(list)
+    for index, record in enumerate(records):
+        for term in set(_terms(_parts(text_of(record) or ""))):
+            by_term[term].append(index)
+    return by_term
 
 
-def _records_holding(excerpt: str, by_word: _WordIndex) -> Iterator[int]:
-    """Only the records that have the excerpt's rarest word are read."""
-    parts = [f" {part} " for part in map(_words, _GAP.split(excerpt)) if part]
-    records = min((by_word[word] for word in "".join(parts).split()), key=len, default=[])
-    return (index for index, text in records if all(part in text for part in parts))
+def _parts(text: str) -> list[str]:
+    """The words of each sentence or line."""
+    return [part for part in map(_words, _GAP.split(text)) if part]
+
+
+def _terms(parts: list[str]) -> list[str]:
+    """What a record is looked up by: whole sentences, and single words."""
+    return [*parts, *" ".join(parts).split()]
 
 
 def _texts_by_record(

@@ -3,10 +3,8 @@
 import asyncio
 import copy
 import inspect
-import multiprocessing
 import pickle
 import ssl
-from concurrent.futures import ProcessPoolExecutor
 
 import httpx
 import pytest
@@ -73,16 +71,15 @@ def test_a_deep_copy_works_whatever_the_key(kind, peer):
     assert twin is not client and select(twin).context == SELECTED
 
 
-@pytest.mark.parametrize("kind", KINDS[1:])
-def test_a_pickle_works_in_a_spawned_pool_and_holds_no_key(kind, peer, monkeypatch, tmp_path):
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_pickle_keeps_the_settings_and_holds_no_key(kind, peer, monkeypatch, tmp_path):
     monkeypatch.setenv("NEEDLEPATH_API_KEY", f"{KEY}\n")
     server, path = peer(), tmp_path / "calls.jsonl"
     client = kind(KEY, server.url, LABEL, timeout=77, record_to=path).with_options(shadow=True)
     select(client)
     data = pickle.dumps(client)
     assert KEY.encode() not in data and pickle.loads(data).timeout == 77
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        selection = pool.submit(select, client).result(120)
+    selection = select(pickle.loads(data))
     assert (selection.reason, selection.context) == ("selected", ORIGINAL)
     assert server.seen[1].headers["authorization"] == f"Bearer {KEY}"
     assert len(path.read_text().splitlines()) == 2

@@ -92,9 +92,11 @@ def test_equal_records_are_told_apart_by_title_and_then_by_order():
     assert excerpts(nested, [entry("x", GLACIERS)]) == [(1, None, GLACIERS)]
 
 
-def test_thousands_of_chunks_may_share_their_documents_id():
-    records = [{"id": "manual", "text": f"Gate {n} opens at nine. {TRAINS}"} for n in range(3000)]
-    entries = [entry("manual", f"Gate {n} opens at nine.") for n in range(3000)]
+@pytest.mark.parametrize("name", [str, lambda n: " ".join(f"{n:012b}")], ids=["rare", "common"])
+def test_thousands_of_chunks_may_share_their_documents_id(name):
+    texts = [f"Gate {name(n)} opens at nine." for n in range(3000)]
+    records = [{"id": "manual", "text": f"{text} Dogs travel free on deck."} for text in texts]
+    entries = [entry("manual", text) for text in texts]
     assert [index for index, _, _ in excerpts(records, entries)] == list(range(3000))
 
 

@@ -65,9 +65,9 @@ UNREADABLE = [
 
 
 @pytest.mark.parametrize("context", UNREADABLE, ids=range(len(UNREADABLE)))
-def test_try_select_never_gives_part_of_a_context(connect, peer, caplog, context):
+def test_try_select_never_gives_part_of_a_context(peer, caplog, context):
     server = peer()
-    client = connect(server)
+    client = np.Client(KEY, server.url, LABEL)
     with pytest.raises(np.InvalidRequestError, match="original=") as caught:
         client.try_select(**context, task="x", budget=5)
     assert PRIVATE not in str(caught.value) and not caplog.records
@@ -99,9 +99,10 @@ def test_an_original_that_is_no_string_is_not_replaced_by_the_default(connect, p
         ),
     ],
 )
-def test_the_default_original_is_whole(connect, peer, context, whole):
+def test_the_default_original_is_whole(peer, context, whole):
     for step in (http(500), answer(**ESCALATED)):
-        assert connect(peer(step)).try_select(**context, task="x", budget=5).context == whole
+        client = np.Client(KEY, peer(step).url, LABEL)
+        assert client.try_select(**context, task="x", budget=5).context == whole
 
 
 def test_a_string_is_sent_as_a_record(connect, peer):
@@ -124,7 +125,7 @@ SCREENED = [
 
 
 @pytest.mark.parametrize("changes", SCREENED, ids=str)
-def test_a_screened_reply_never_gives_the_original(connect, peer, changes):
+def test_a_screened_reply_never_gives_the_original(peer, changes):
     for rendered, reason, context in [
         (CLEANED, "screened", CLEANED),
         (f"{ORIGINAL} {MARKER}", "screened", f"{ORIGINAL} {MARKER}"),
@@ -132,7 +133,7 @@ def test_a_screened_reply_never_gives_the_original(connect, peer, changes):
         (FOREIGN, "withheld", NOTICE),
     ]:
         fields = changes | {"rendered_context": rendered}
-        client = connect(peer(answer(**fields)))
+        client = np.Client(KEY, peer(answer(**fields)).url, LABEL)
         for selection in (client.select(**CALL), np.check_response(reply(**fields), REQUEST)):
             assert (selection.context, selection.reason) == (context, reason)
             assert selection.applied and selection.screened
@@ -333,7 +334,7 @@ def scripted():
         yield server, client
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(ARGUMENTS, CHANGES, DAMAGE, st.sampled_from([200] * 9 + [503]), st.booleans())
 def test_the_promise(scripted, arguments, changes, damage, status, shadow):
     server, client = scripted

@@ -6,6 +6,7 @@ import fcntl
 import json
 import multiprocessing
 import os
+import resource
 import stat
 import subprocess
 import sys
@@ -43,6 +44,13 @@ def test_a_recording_has_every_call_and_is_for_its_owner_only(connect, peer, tmp
             assert line[name] == facts[name]
         assert (line["version"], line["operating_point"]) == (1, LABEL)
         assert datetime.datetime.fromisoformat(line["time"]).tzinfo == datetime.UTC
+
+
+def test_a_line_says_which_records_were_given_an_id(peer, tmp_path):
+    client = np.Client(KEY, peer().url, LABEL, record_to=tmp_path / "calls.jsonl")
+    client.select(**CALL | {"records": [*CALL["records"], "No id."]})
+    (line,) = lines_of(tmp_path / "calls.jsonl")
+    assert line["ids_added"] == [2] and line["request"]["records"][2]["id"] == "record-2"
 
 
 @pytest.mark.parametrize("key", [KEY, 'odd"key\\with-quotes'])
@@ -99,19 +107,20 @@ def test_a_full_disk_costs_no_call(connect, peer, caplog):
     assert os.strerror(28) in caplog.text and Path("/dev/full").stat().st_mode == mode
 
 
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
 def test_a_disk_that_fills_in_mid_line_leaves_no_part_of_it(peer, tmp_path):
-    program = f"""
-import resource
-from needlepath_contract import Client
-client = Client("k3y", "{peer().url}", "{LABEL}", record_to="calls.jsonl")
-resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
-for size in (100, 9000, 100):
-    assert client.select(text="a" * size, task="x", budget=12).applied
-"""
-    subprocess.run([sys.executable, "-B", "-c", program], cwd=tmp_path, check=True)
-    assert [len(line["request"]["text"]) for line in lines_of(tmp_path / "calls.jsonl")] == [
-        100
-    ] * 2
+    client = np.Client(KEY, peer().url, LABEL, record_to=tmp_path / "calls.jsonl")
+
+    def work():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+        for size in (100, 9000, 100):
+            client.select(text="a" * size, task="x", budget=12)
+
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    child.start()
+    child.join(60)
+    sizes = [len(line["request"]["text"]) for line in lines_of(tmp_path / "calls.jsonl")]
+    assert sizes == [100, 100]
 
 
 def test_a_locked_file_holds_up_no_call_and_loses_no_line(connect, peer, tmp_path):
@@ -151,7 +160,7 @@ with open("calls.jsonl", "w") as file:
     fcntl.flock(file, fcntl.LOCK_EX)
     Client("k3y", "{peer().url}", "p", record_to=file.name).try_select(**{CALL}, timeout=0.1)
 """
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, timeout=60)
     assert len(lines_of(tmp_path / "calls.jsonl")) == 1
 
 
@@ -166,7 +175,7 @@ print("after")
 """
     with (path := tmp_path / "out.log").open("w") as out:
         path.chmod(0o644)
-        subprocess.run([sys.executable, "-c", program], stdout=out, check=True)
+        subprocess.run([sys.executable, "-c", program], stdout=out, check=True, timeout=60)
     lines = path.read_text().splitlines()
     assert lines[::2] == ["before", "between", "after"]
     assert [json.loads(line)["status"] for line in lines[1::2]] == [200, 200]

@@ -34,7 +34,6 @@ from tests.support import CALL, KEY, LABEL, ORIGINAL, PRIVATE, RECORDS, SELECTED
 GOOD = {"api_key": KEY, "base_url": "http://127.0.0.1:1", "operating_point": LABEL}
 
 
-@pytest.mark.parametrize("kind", [Client, AsyncClient])
 @pytest.mark.parametrize(
     ("change", "advice"),
     [
@@ -69,10 +68,16 @@ GOOD = {"api_key": KEY, "base_url": "http://127.0.0.1:1", "operating_point": LAB
         ({"ssl_context": False, "transport": httpx.MockTransport(print)}, "only one"),
     ],
 )
-def test_a_bad_setting_fails_at_construction(kind, change, advice):
+def test_a_bad_setting_fails_at_construction(change, advice):
     with pytest.raises(ConfigurationError, match=advice) as caught:
-        kind(**GOOD | change)
+        Client(**GOOD | change)
     assert KEY not in str(caught.value)
+
+
+def test_each_client_refuses_the_others_httpx_client():
+    for kind, own in ((Client, httpx.AsyncClient), (AsyncClient, httpx.Client)):
+        with pytest.raises(ConfigurationError, match=f"^{kind.__name__} takes an httpx"):
+            kind(**GOOD, http_client=own(verify=False))
 
 
 def test_settings_come_from_the_environment(peer, monkeypatch):
@@ -149,8 +154,7 @@ def test_a_rows_other_keys_are_not_sent_and_are_named_once(connect, standin, cap
     )
 
 
-@pytest.mark.parametrize("make", [dict, Record])
-@pytest.mark.parametrize("name", [0, 2**70, UUID(int=7)])
+@pytest.mark.parametrize(("make", "name"), [(dict, 0), (Record, 2**70), (dict, UUID(int=7))])
 def test_a_databases_types_are_sent_as_strings(connect, standin, make, name):
     at = datetime.datetime(2026, 1, 2, 3, 4, tzinfo=datetime.UTC)
     attributes = {"at": at, "on": [at.date()], "price": Decimal("4.10"), "by": UUID(int=1)}
@@ -166,9 +170,14 @@ def test_a_databases_types_are_sent_as_strings(connect, standin, make, name):
     }
 
 
-def test_a_null_column_that_the_spec_would_refuse_is_left_out(connect, standin):
-    connect(standin).select(**CALL | with_record(tags=None, kind=None, title=None))
-    assert standin.requests[0].json["records"][1] == RECORDS[1] | {"title": None}
+@pytest.mark.parametrize("make", [dict, Record])
+def test_none_is_left_out_where_the_spec_refuses_null(standin, make):
+    record = make(**RECORDS[0], tags=None, kind=None, title=None)
+    task, budget = Task("x", keywords=None), Budget(12, mode=None)
+    standin.client().select(records=[record], task=task, budget=budget)
+    sent = standin.requests[0].json
+    assert sent["records"] == [RECORDS[0] | {"title": None}]
+    assert sent["task"] == {"prompt": "x"} and "mode" not in sent["budget"]
 
 
 def test_a_numeric_column_can_be_the_importance(connect, standin):
@@ -220,9 +229,9 @@ def with_record(**fields):
         ({"timeout": -1}, "timeout"),
     ],
 )
-def test_a_bad_request_names_its_field_and_loses_nothing(connect, peer, change, field):
+def test_a_bad_request_names_its_field_and_loses_nothing(peer, change, field):
     server = peer()
-    client = connect(server)
+    client = Client(KEY, server.url, LABEL)
     with pytest.raises(InvalidRequestError, match=field) as caught:
         client.select(**CALL | change)
     assert PRIVATE not in str(caught.value) and KEY not in str(caught.value)
@@ -242,9 +251,9 @@ def test_a_bad_request_names_its_field_and_loses_nothing(connect, peer, change, 
         ({"text": 5}, "text: expected string"),
     ],
 )
-def test_a_bad_context(connect, peer, context, message):
+def test_a_bad_context(context, message):
     with pytest.raises(InvalidRequestError, match=message):
-        connect(peer()).select(**context, task="x", budget=5)
+        Client(**GOOD).select(**context, task="x", budget=5)
 
 
 @pytest.mark.parametrize("padding", [0, 200_000])

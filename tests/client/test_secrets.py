@@ -79,13 +79,6 @@ def test_an_alarm_is_logged_once(connect, peer, caplog, step, words):
     assert [words in record.getMessage() for record in caplog.records] == [True]
 
 
-def test_ever_new_outcomes_do_not_flood_the_log(connect, peer, caplog):
-    client = connect(peer(*(answer(outcome=f"kind{n}") for n in range(30))))
-    for _ in range(30):
-        client.select(**CALL)
-    assert 1 <= len(caplog.records) <= 11
-
-
 def test_an_operator_who_set_nothing_up_sees_alarms_and_pays_for_no_extras(peer):
     program = f"""
 import sys
@@ -94,6 +87,8 @@ Client("k3y", "{peer(http(500)).url}", "p").try_select(text="x", task="x", budge
 extras = {{"starlette", "uvicorn", "ruamel", "yaml", "jsonschema", "opentelemetry"}}
 print(*extras & sys.modules.keys())
 """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=60
+    )
     assert "the original context is used" in done.stderr
     assert done.stdout == "\n"

@@ -74,6 +74,7 @@ def test_a_type_checker_flags_the_mistakes_and_nothing_else(tmp_path):
         env=os.environ | {"PYTHONPATH": paths},
         capture_output=True,
         text=True,
+        timeout=300,
     )
     flagged = {int(line) for line in re.findall(r"program\.py:(\d+):.*error", done.stdout)}
     wrong = {n for n, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}

@@ -203,17 +203,7 @@ def test_the_select_command_says_what_it_printed(
 
 
 def test_the_serve_command(command, monkeypatch):
-    arguments = [
-        "serve",
-        "--port",
-        "0",
-        "--api-key",
-        KEY,
-        "--api-key",
-        "key-b",
-        "--fault",
-        "echo/exact",
-    ]
+    arguments = f"serve --port 0 --api-key {KEY} --api-key key-b --fault echo/exact".split()
     program = [sys.executable, "-m", "needlepath_contract", *arguments]
     with subprocess.Popen(program, stdout=subprocess.PIPE, text=True) as server:
         banner = server.stdout.readline()
