@@ -9,7 +9,7 @@ from needlepath_contract._client.async_ import AsyncClient
 from needlepath_contract._client.sync import Client
 from needlepath_contract._conformance.cases.running import CaseSource
 from needlepath_contract._conformance.live.baseline import read_baseline
-from needlepath_contract._conformance.live.run import Run, make_plan
+from needlepath_contract._conformance.live.run import Plan, Run
 from needlepath_contract._conformance.report.builder import Options, read_known_failures
 from needlepath_contract._conformance.report.model import ClauseResult, Finding, Report
 from needlepath_contract._http.target import Target, environment, setting
@@ -137,7 +137,7 @@ def run_conformance(
         known_failures=list(known_failures),
         strict=strict,
     )
-    plan = make_plan(
+    plan = Plan(
         (operating_point or "").strip() or environment("operating_point") or None,
         options,
         [] if cases is None else load_cases(cases),

@@ -74,7 +74,7 @@ class Circuit:
         return caller.timeout <= self._open_up_to
 
     def check(self, caller: Caller) -> None:
-        """Raise unless it is time for a trial. The circuit is open."""
+        """For an open circuit: raise `CircuitOpenError` unless it is time for a trial."""
         wait = self._next_trial - time.monotonic()
         # A caller with more time than the last trial had gets a trial of its own. Otherwise one
         # whose timeout is always too short could take every trial, and keep the circuit open.
@@ -99,7 +99,8 @@ class Circuit:
 
     def note_answer(self, seconds: float) -> None:
         """Forget the failures of calls that would have had the time for this answer."""
-        self._failures = {who: had for who, had in self._failures.items() if had < seconds}
+        if self._failures:
+            self._failures = {who: had for who, had in self._failures.items() if had < seconds}
         if self._open_up_to and self._open_up_to >= seconds:
             self._open_up_to, self.recovered_at = 0.0, now()
             logger.warning("Needlepath: circuit closed: %s has recovered.", self._name)

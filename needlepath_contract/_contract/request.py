@@ -109,7 +109,7 @@ def _convert_fields(fields: Json, depth: int) -> Json:
 
 
 def _convert_scalar(value: Any) -> Any:
-    """Floats, enums, the strings and numbers of NumPy, and the types that database drivers give."""
+    """Floats, enums, NumPy's strings and numbers, and the types that database drivers give."""
     if isinstance(value, enum.Enum):
         return to_json_value(value.value)
     if isinstance(value, str):

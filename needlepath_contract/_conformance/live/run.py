@@ -57,9 +57,6 @@ class Plan:
         self.requests += [(case.id, case.tokens) for case in self.cases]
 
 
-make_plan = Plan  # MOVED
-
-
 def refuse_key_as_label(label: str, api_key: str) -> None:
     """A label is shown in reports."""
     if holds_key(label, api_key):
