@@ -28,9 +28,9 @@ class _Connection(httpx.AsyncClient):
             if step == "connection.connect_tcp.complete":
                 self.network_stream = details["return_value"]
             elif step.startswith("http11."):  # It is connected, and tracing the rest takes time.
-                request.extensions.pop("trace", None)
+                extensions.pop("trace", None)
 
-        request.extensions = {"trace": trace}  # With no timeouts: `asyncio.timeout` covers it all.
+        extensions = request.extensions = {"trace": trace}  # No timeouts: `send` has its own.
 
     async def aclose(self) -> None:
         if self.network_stream:  # httpcore leaves it open when a TLS handshake is cancelled.

@@ -51,8 +51,8 @@ class SyncSender(BaseSender[httpx.Client, "_Pool"]):
             started = now()
             connect = min((deadline - started) / 4, _FIRST_CONNECT_SECONDS)
             result = self._use_a_worker(pool, request, deadline, connect)
-            is_real = not self.own and now() - started > connect / 2
-            if isinstance(result, httpx.ConnectTimeout) and is_real:
+            may_try_again = not self.own and now() - started > connect / 2
+            if isinstance(result, httpx.ConnectTimeout) and may_try_again:
                 result = self._use_a_worker(pool, request, deadline, deadline - now())
         finally:
             pool.permits.put(None)
