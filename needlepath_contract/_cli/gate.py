@@ -3,8 +3,8 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from needlepath_contract._cli import output, target
 from needlepath_contract._conformance.audit.rollout import SelectAudit
@@ -20,7 +20,7 @@ from needlepath_contract._conformance.report.model import Comparison, Report, ma
 from needlepath_contract._http.target import environment
 from needlepath_contract.errors import UnusableInputError
 
-_FORMATS: dict[str, Callable[[Report], str]] = {"json": as_json, "junit": as_junit, "html": as_html}
+_FORMATS: dict[str, Any] = {"json": as_json, "junit": as_junit, "html": as_html}
 
 
 def conformance(args: Namespace) -> int:

@@ -17,11 +17,9 @@ class ReportFiles[Result]:
     """The files that a command was asked to write."""
 
     def __init__(
-        self,
-        args: Namespace,
-        formats: Mapping[str, Callable[[Result], str]],
-        inputs: Iterable[str | Path | None],
+        self, args: Namespace, formats: Mapping[str, Callable[[Result], str]], inputs: Iterable[Any]
     ) -> None:
+        """`formats` are by the name of their option. No report may replace one of `inputs`."""
         self._files: dict[Path, Callable[[Result], str]] = {}
         taken = {Path(name).resolve() for name in inputs if name}
         for name, render in formats.items():

@@ -17,9 +17,8 @@ def operating_point(args: Namespace) -> str | None:
 
 def name(args: Namespace) -> str:
     """What to call the target, without connecting to it."""
-    if args.local:
-        return "the stand-in"
-    return Target(_base_url(args), environment("api_key") or "unused").name
+    key = environment("api_key") or "unused"
+    return "the stand-in" if args.local else Target(_base_url(args), key).name
 
 
 @contextmanager

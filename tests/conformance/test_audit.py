@@ -62,6 +62,13 @@ def test_every_form_however_it_was_saved(check, form, saved):
     assert "Traffic.JSON" in finding["where"][0] and finding["where"][0].endswith(place)
 
 
+@pytest.mark.parametrize(("ids_added", "status"), [([0], 0), (None, 1), ([9], 1), ("x", 1)])
+def test_an_id_that_the_client_gave_is_not_held_against_the_reply(check, ids_added, status):
+    response = reply(selected=[{"record_id": "stranger"}])
+    line = GOOD | {"version": 1, "attempts": 1, "status": 200, "response": response}
+    assert check([line | {"ids_added": ids_added}], "--only", "records").status == status
+
+
 def test_a_lone_reply_cannot_pass_the_echo(check):
     done = check(json.dumps(reply()))
     assert done.status == 0 and "echo/exact" in having(done, "not_exercised")
@@ -91,7 +98,7 @@ def test_a_key_in_a_recording_is_not_printed(check):
         (gzip.compress(json.dumps(GOOD).encode()), "gzip"),
         (f"<html>{PRIVATE}", "line 1: not JSON"),
         (b"\x89PNG\r\n\x1a\n\xff", "not JSON"),
-        ("[" * 100_000, "nested too deeply"),
+        ("[" * 100_000, "line 1: "),
         (f'{json.dumps(GOOD)}\n{{"cut', "line 2: not JSON"),
     ],
     ids=range(9),

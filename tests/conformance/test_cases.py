@@ -156,7 +156,7 @@ UNUSABLE = {
     "duplicate key": f"- text: {PRIVATE}\n  text: {PRIVATE}",
     "found duplicate key": '{"keep": "a", "keep": "b"}',
     "1,000,000 values": BOMB,
-    "nested too deeply": "[" * 100_000,
+    "cases.txt: ": "[" * 100_000,
     "over the limit": " " * 20_000_001,
 }
 

@@ -23,8 +23,7 @@ PROGRAM = [sys.executable, "-m", "needlepath_contract"]
 needs_a_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_a_run_that_is_stopped_ends_at_once_and_leaves_no_ok(command, peer, tmp_path, stop, status):
+def test_ctrl_c_ends_a_run_at_once_and_leaves_no_ok(command, peer, tmp_path):
     report, page = tmp_path / "report.json", tmp_path / "report.html"
     assert command("conformance", "--local", "--json", report, "--html", page).status == 0
     is_stuck = threading.Event()
@@ -38,8 +37,9 @@ def test_a_run_that_is_stopped_ends_at_once_and_leaves_no_ok(command, peer, tmp_
     ) as process:
         try:
             assert is_stuck.wait(60)
-            process.send_signal(stop)
-            assert process.wait(60) == status and b"Traceback" not in process.stderr.read()
+            assert json.loads(report.read_text())["ok"] is False  # So a kill leaves none either.
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130 and b"Traceback" not in process.stderr.read()
         finally:
             process.kill()
     assert json.loads(report.read_text())["ok"] is False and "NOT OK" in page.read_text()
@@ -47,18 +47,20 @@ def test_a_run_that_is_stopped_ends_at_once_and_leaves_no_ok(command, peer, tmp_
     assert command("conformance", "--local", "--fault", "policy/label", *files).status == 1
 
 
-@pytest.mark.parametrize(
-    ("rest", "cause"),
-    [
-        ("good.json >&-", "standard output is closed"),
-        pytest.param("good.json >/dev/full", "No space left", marks=needs_a_full_disk),
-    ],
-)
-def test_a_closed_stream_or_a_full_disk(tmp_path, rest, cause):
-    (tmp_path / "good.json").write_text(json.dumps(reply()))
-    line = ["sh", "-c", f'"$@" check {rest}', "sh", *PROGRAM]
-    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr
+@needs_a_full_disk
+def test_output_to_a_full_disk():
+    with Path("/dev/full").open("w") as full:
+        line = [*PROGRAM, "conformance", "--local", "--dry-run"]
+        done = subprocess.run(line, stdout=full, stderr=subprocess.PIPE, text=True, timeout=60)
+    assert done.returncode == 2 and "No space left" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_closed_output(command, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        done = command("conformance", "--local")
+    assert done.status == 2 and "standard output is closed" in done.err
 
 
 @needs_a_full_disk

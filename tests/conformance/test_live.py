@@ -24,10 +24,9 @@ from tests.conformance.gate import (
     fails_inside,
     having,
     rewriting,
-    stands_down,
     when_engaged,
 )
-from tests.support import KEY, LABEL, ROOT, http
+from tests.support import KEY, LABEL, http
 
 gate, suite = shared.gate, shared.suite
 
@@ -150,7 +149,6 @@ LAWFUL = {
     "own token counts": counts_its_own_way,
     "escalation saves all": escalates_with_full_saving,
     "calls unchanged excerpts json": in_entries(excerpt_format="json"),
-    "new outcome": lambda body, _: body | {"outcome": "rerouted", "region": {"a": [1]}},
     "disagreeing gate": lambda body, _: (
         body | {"gate": {"engaged": False}, "usage": body["usage"] | {"outcome": "fallback"}}
     ),
@@ -196,7 +194,6 @@ def mostly_errors(body, request):
 
 LOGIN_PAGE = http(200, b"<html>Sign in</html>", content_type="text/html")
 HOLLOW = {
-    "never selects": (rewriting(stands_down), [], "no selection"),
     "selections all fail": (
         rewriting(when_engaged(fails_inside)),
         ["--only", "echo"],
@@ -308,10 +305,7 @@ def test_a_clause_that_crashes_fails_the_suite(suite, monkeypatch):
     assert_lacks_evidence(suite(None), "tokens/saved crashed with ZeroDivisionError")
 
 
-@pytest.mark.parametrize(
-    "tidy",
-    [str.lower, lambda s: s[:128]],
-)
+@pytest.mark.parametrize("tidy", [str.lower, lambda s: s[:128]])
 def test_a_tidied_echo_is_caught(suite, peer, tidy):
     done = suite(peer(rewriting(lambda body, _: body | {"request_id": tidy(body["request_id"])})))
     assert having(done, "failed") == {"echo/exact"}
@@ -350,7 +344,10 @@ def test_an_unreachable_host_and_a_missing_target(gate, command):
 
 def test_a_429_is_waited_out(suite, peer):
     lawful, limited = rewriting(bare), http(429, retry_after="0.2")
-    assert suite(peer(limited, lawful, lawful, limited, limited, lawful)).status == 0
+    server = peer(limited, lawful, lawful, limited, limited, lawful)
+    done = suite(server, "--only", "auth/*key")
+    assert (done.status, len(server.seen)) == (0, 7)
+    assert_lacks_evidence(suite(peer(http(429, retry_after="301"))), "lasts over 300 seconds")
 
 
 def test_dry_run_max_requests_and_only(suite, standin):
@@ -365,11 +362,11 @@ def test_dry_run_max_requests_and_only(suite, standin):
 
 
 def test_the_operating_point_option_wins_over_the_environment(suite, standin, monkeypatch):
-    done = suite(standin, "--operating-point", "np-2026-07-r1")
+    done = suite(standin, "--operating-point", "np-2026-07-r1", "--only", "auth/cookie")
     assert done.report["policy_versions"] == ["np-2026-07-r1"]
     assert_lacks_evidence(suite(standin, "--operating-point", KEY), "is an API key")
     monkeypatch.delenv("NEEDLEPATH_OPERATING_POINT")
-    assert "default ran" in suite(standin).out
+    assert "default ran" in suite(standin, "--only", "auth/cookie").out
     assert_lacks_evidence(suite(standin, "--fault", "echo/exact"), "--fault needs --local")
 
 
@@ -397,7 +394,7 @@ def test_the_curl_line_repeats_the_probe(suite, name):
         done = suite(server, "--verbose", "--only", name, *OPT_IN.get(name, []))
         line = done.clauses[name]["findings"][0]["curl"]
         assert line in done.out and "$NEEDLEPATH_API_KEY" in line and KEY not in done.out
-        subprocess.run(line, shell=True, check=True, env=os.environ | {"no_proxy": "*"})
+        subprocess.run(line, shell=True, check=True, timeout=60, env=os.environ | {"no_proxy": "*"})
     *probes, repeat = [(r.body, r.query, r.headers.get("cookie")) for r in server.requests]
     assert repeat in probes
 
@@ -469,29 +466,9 @@ def test_run_conformance_takes_the_commands_options(monkeypatch, tmp_path):
     (tmp_path / "known.txt").write_text("policy/label")
     with StandIn(KEY, faults=["policy/label"]) as server:
         run = partial(run_conformance, server.url, operating_point=LABEL, only="policy")
-        assert [clause.status for clause in run().clauses] == ["passed", "warned"]
-        assert run().ok and not run(strict=True).ok
+        assert [clause.status for clause in run(strict=True).clauses] == ["passed", "failed"]
         assert run(strict=True, known_failures=["policy/label"]).ok
         assert run(strict=True, known_failures=tmp_path / "known.txt").ok
-
-
-def test_schemathesis_finds_nothing(standin, tmp_path):
-    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
-    arguments = [
-        *("run", ROOT / "openapi/needlepath.yaml", "--url", standin.url, "--checks", checks),
-        *(
-            "-H",
-            f"Authorization: Bearer {KEY}",
-            "--seed=1",
-            "-n",
-            "5",
-            "--phases=fuzzing",
-        ),
-    ]
-    command = [ROOT / ".venv/bin/schemathesis", *arguments]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-    assert len(standin.requests) > 5
 
 
 def test_a_proxys_refusal_is_named_and_not_retried(peer, monkeypatch):

@@ -1,17 +1,15 @@
 """The manual says what the product does."""
 
 import json
-import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
 from tests.conformance.gate import rewriting
 from tests.manual import blocks
-from tests.support import KEY, LABEL
+from tests.support import KEY
 
 
 def test_the_known_failures_and_the_cost(command, folder):
@@ -22,17 +20,21 @@ def test_the_known_failures_and_the_cost(command, folder):
     assert f"sends {sent} requests" in Path("docs/conformance.md").read_text()
 
 
-def test_the_nightly_job_keeps_only_a_good_night_as_its_baseline(folder, peer):
-    steps = YAML(typ="safe").load(blocks("docs/conformance.md", "yaml")[0])["jobs"]["staging"][
-        "steps"
-    ]
+def test_the_nightly_job_keeps_only_a_good_baseline(command, folder, peer, monkeypatch):
+    workflow = YAML(typ="safe").load(blocks("docs/conformance.md", "yaml")[0])
+    steps = workflow["jobs"]["staging"]["steps"]
     (script,) = [step["run"] for step in steps if "--baseline" in step.get("run", "")]
-    script = script.replace("needlepath-contract", f"{sys.executable} -m needlepath_contract")
+    monkeypatch.setenv("NEEDLEPATH_API_KEY", KEY)
+
+    def run_script(in_place_of_the_command):
+        line = ["bash", "-ec", script.replace("needlepath-contract", in_place_of_the_command)]
+        return subprocess.run(line, capture_output=True, text=True, timeout=60)
 
     def night(server):
-        settings = {"BASE_URL": server.url, "API_KEY": KEY, "OPERATING_POINT": LABEL}
-        env = os.environ | {f"NEEDLEPATH_{name}": value for name, value in settings.items()}
-        return subprocess.run(["bash", "-ec", script], env=env, capture_output=True).returncode
+        """The command runs in this process, and the script is given its exit status."""
+        arguments = run_script('f() { echo "$@"; exit; }; f').stdout.split()
+        status = command(*arguments, "--base-url", server.url).status
+        return run_script(f"f() {{ return {status}; }}; f").returncode
 
     Path("baseline.json").unlink()
     assert night(peer(rewriting())) == 0

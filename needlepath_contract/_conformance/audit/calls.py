@@ -51,6 +51,7 @@ def read_call(entry: Any) -> RecordedCall | Skip | Damage:
     version = _small_number(entry.get("version"))
     is_ours = version is not None and ("attempts" in entry or "shadow" in entry)
     if is_ours and version == RECORDING_VERSION:
+        _remove_ids(call.request, entry.get("ids_added"))
         label, error = entry.get("operating_point"), entry.get("error")
         return call._replace(operating_point=label, error=error, from_server=True)
     if is_ours or ((version or 0) > RECORDING_VERSION and not is_pair and not is_reply):
@@ -68,6 +69,13 @@ def read_call(entry: Any) -> RecordedCall | Skip | Damage:
     if is_reply or (entry and entry.keys() <= _ERROR_KEYS):
         return RecordedCall(200 if is_reply else _NO_STATUS, entry)
     return Skip("objects that are not select replies")
+
+
+def _remove_ids(request: Json | None, indexes: Any) -> None:
+    """The client judged the reply without the ids that it gave to records itself."""
+    with suppress(LookupError, TypeError):  # An older line, or one that was edited.
+        for index in indexes:
+            del (request or {})["records"][index]["id"]
 
 
 def _small_number(value: Any) -> int | None:

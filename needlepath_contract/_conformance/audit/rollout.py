@@ -35,22 +35,27 @@ class _Sums:
         self.client_latency, self.engine_latency = model.Histogram(), model.Histogram()
 
     def add(self, call: RecordedCall, exchange: Exchange | None, reason: Reason) -> None:
+        counts = self.counts
         self.reasons[reason.value] += 1
         self.client_latency.add(call.latency_ms)
         billed = tokens_billed(exchange) if exchange else None
-        self.counts["billed"] += billed or 0
+        counts["billed"] += billed or 0
         length = sum(map(len, texts_in(call.request or {})))
         if exchange is None or reason is Reason.CALL_FAILED:
-            self.counts.update(failed_length=length, failed_of_unknown_length=int(not length))
+            counts["failed_length"] += length
+            counts["failed_of_unknown_length"] += not length
             return
 
         before = int(as_figure(exchange.reply.get("tokens_before")) or 0)
-        saved = int(as_figure(tokens_saved_if_live(exchange, reason)) or 0)
-        self.counts.update(worked=1, before=before, saved=saved)
-        self.counts.update(length=length, tokens_of_known_length=before if length else 0)
+        counts["worked"] += 1
+        counts["before"] += before
+        counts["length"] += length
+        counts["tokens_of_known_length"] += before if length else 0
+        counts["saved"] += int(as_figure(tokens_saved_if_live(exchange, reason)) or 0)
         if billed is None and not exchange.raw("fallback_used"):
-            self.counts["charged_without_usage"] += before
-        self.engine_latency.add(exchange.reply.get("engine_latency_ms"))
+            counts["charged_without_usage"] += before
+        if call.latency_ms is None:
+            self.engine_latency.add(exchange.reply.get("engine_latency_ms"))
 
     def figures(self, label: str, overall: Counter[str]) -> model.RolloutFigures:
         """`overall` are the counts of all operating points together."""

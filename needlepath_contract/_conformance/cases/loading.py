@@ -115,7 +115,7 @@ def _request(entry: Mapping[str, Any], read_files: Callable[..., list[Json]]) ->
         if isinstance(request[key], dict):
             _check_keys(request[key], named_schema("request", schema_name).fields, f" in {key}")
     fields.encode(request, request_schema(request), fields.MAX_REQUEST_BYTES)
-    return fields.with_record_ids(request)
+    return request
 
 
 def _check_keys(mapping: Mapping[Any, Any], allowed: Collection[str], place: str = "") -> None:

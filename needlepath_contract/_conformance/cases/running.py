@@ -69,7 +69,7 @@ class Case:
         ]
         unsent = {"status": "not_exercised", "cause": "the run ended before it"}
         details |= {"status": "failed" if findings else "passed"} if details else unsent
-        text = "The model's context is as the case demands."
+        text = "The model's context must be as the case demands."
         return ClauseResult(id=self.id, level="MUST", text=text, findings=findings, **details)
 
 

@@ -96,14 +96,11 @@ class Probe:
     def tags(self) -> frozenset[str]:
         """What the clauses that need a certain kind of probe know this one by."""
         tags = {self.clause}
-        if self.role != "select" or self.clause == "request/oversize":
-            return frozenset(tags)
-        if CLAUSES.clauses[self.clause].level == "MUST":
-            tags.add("documented")
-        if self.clause.startswith("auth/"):
-            tags.add("auth/status")
-        elif not self.is_valid:
-            tags.add("invalid")
+        if self.role == "select" and self.clause != "request/oversize":
+            if CLAUSES.clauses[self.clause].level == "MUST":
+                tags.add("documented")
+            if not self.is_valid:
+                tags.add("auth/status" if self.clause.startswith("auth/") else "invalid")
         return frozenset(tags)
 
     @property

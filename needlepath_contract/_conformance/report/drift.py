@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import attrs
@@ -39,13 +40,22 @@ def _walk(schema: Schema, value: Any, path: str) -> Iterator[tuple[Schema, Any, 
             for item in value:
                 yield from _walk(items, item, f"{path}[]")
     elif type(value) is dict and len(path) < _LONGEST_PATH:
-        # Of the branches of a union, this takes the one that lists most of the keys.
-        schema = max(schema.alternatives, key=lambda each: len(each.fields.keys() & value))
+        if not schema.fields:  # Of a union, take the branch that lists most of the keys.
+            schema = max(schema.alternatives, key=lambda each: len(each.fields.keys() & value))
         if schema.fields and not schema.members:  # The keys of a map are data.
             yield schema, value, path
-        for name, field in schema.fields.items():
-            if field.known_values or type(value.get(name)) in (dict, list):
-                yield from _walk(field, value.get(name), f"{path}.{name}")
+        for name in _fields_to_visit(schema):
+            if inner := value.get(name):
+                yield from _walk(schema.fields[name], inner, f"{path}.{name}")
+
+
+@cache
+def _fields_to_visit(schema: Schema) -> list[str]:
+    return [
+        name
+        for name, field in schema.fields.items()
+        if field.known_values or any(each.fields or each.members for each in field.alternatives)
+    ]
 
 
 def field_paths(exchange: Exchange, root: str) -> set[str]:
