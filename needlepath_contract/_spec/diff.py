@@ -289,10 +289,10 @@ class _Side:
                 reason = "no longer nullable"
             self.changes.add(path, reason, breaking=is_lost)
 
-        # `oneOf` refuses a value that fits two branches, so a new branch can break an old one.
+        # A new branch of a `oneOf` can break an old one.
         exclusive = [branch for branch in now if branch.in_one_of]
         has_grown = len(exclusive) > sum(branch.in_one_of for branch in was)
-        if has_grown and any(sum(_may_fit(it, other) for other in exclusive) > 1 for it in was):
+        if has_grown and any(walk.may_fit_several(branch, exclusive) for branch in was):
             self.changes.add_unjudged(path, "the branches of oneOf may overlap")
         for branch, match in pairs:
             if match and self.is_first_visit(branch.schema, match.schema, branch.type):
@@ -319,7 +319,7 @@ class _Side:
         if "items" in was or "items" in now:
             items = was.get("items", walk.ANYTHING), now.get("items", walk.ANYTHING)
             self.pending.append((*items, f"{path}[]"))
-        before, after = _other_keys(was), _other_keys(now)
+        before, after = walk.other_keys(was), walk.other_keys(now)
         if (before is False) != (after is False):
             reason = f"unknown keys are now {'refused' if after is False else 'allowed'}"
             self.changes.add(path, reason, breaking=self.is_request and after is False)
@@ -352,8 +352,10 @@ class _Side:
             if name in now:
                 before = name in old.required if name in was else None
                 self.presence(before, name in new.required, place, "field", advice)
-                if name in was or _other_keys(old.schema):  # An unlisted key had a schema too.
-                    self.pending.append((was.get(name, _other_keys(old.schema)), now[name], place))
+                if name in was or walk.other_keys(old.schema):  # An unlisted key had a schema too.
+                    self.pending.append(
+                        (was.get(name, walk.other_keys(old.schema)), now[name], place)
+                    )
             elif name in was:
                 reason = f"made {flag}" if name in new.fields else "field removed"
                 self.changes.add(place, reason, breaking=True)
@@ -364,11 +366,6 @@ class _Side:
         """The fields that travel on this side."""
         fields, flag = branch.fields.items(), self.absent_flag
         return {name: it for name, it in fields if not walk.all_notes(document, it).get(flag)}
-
-
-def _other_keys(schema: Json) -> Any:
-    """The schema for keys that an object does not list, or False if it refuses them."""
-    return schema.get("additionalProperties", schema.get("unevaluatedProperties", walk.ANYTHING))
 
 
 def _names(branches: list[Branch]) -> str:
@@ -399,18 +396,6 @@ def _counterpart(branch: Branch, sent: list[Branch], taken: list[Branch]) -> Bra
     candidates = [other for other in taken if walk.allows([other.type], branch.type)]
     candidates = [it for it in candidates if it.name not in siblings or shared_tags(it)]
     return max(candidates, key=likeness, default=None)
-
-
-def _may_fit(old: Branch, other: Branch) -> bool:
-    """False if a type, a required field or a tag keeps an old branch's values from `other`."""
-    if not (walk.allows([old.type], other.type) or walk.allows([other.type], old.type)):
-        return False
-    if old.fields and not _other_keys(old.schema) and set(other.required) - old.fields.keys():
-        return False
-    # A tag that may be left out keeps nothing apart, but a discriminator's is always sent.
-    sent = old.tags if "discriminator" in old.schema else old.required + other.required
-    shared = [name for name in sent if name in old.tags and name in other.tags]
-    return all(any(value in other.tags[name] for value in old.tags[name]) for name in shared)
 
 
 def _may_refuse(keyword: str, receiver: Branch, sender: Branch) -> bool:

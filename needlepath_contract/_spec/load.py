@@ -26,7 +26,7 @@ class Source:
     """A parsed spec. Its parts are read through methods that check their types."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._size = path, 0
+        self.path, self.size = path, 0  # The size is how many values it has.
         self._places: dict[int, str] = {}
         self.document = self._copy(self._parse(), "#", 0)
         version = self.document.get("openapi") if isinstance(self.document, dict) else None
@@ -101,8 +101,8 @@ class Source:
 
     def _copy(self, node: Any, pointer: str, depth: int) -> Any:
         """Expand YAML aliases, turn keys such as 200 into strings, and note each place."""
-        self._size += 1
-        if depth > _MAX_DEPTH or self._size > _MAX_VALUES:
+        self.size += 1
+        if depth > _MAX_DEPTH or self.size > _MAX_VALUES:
             raise self.error(pointer[:120], _TOO_BIG)
         if isinstance(node, float) and node.is_integer() and abs(node) < 2**53:
             return int(node)  # 1.0 and 1 are one number in JSON.

@@ -7,6 +7,8 @@ nothing here are kept, so that `diff` can tell when they change.
 """
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import reduce
 from itertools import count
 from operator import or_
@@ -22,7 +24,6 @@ _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _IGNORED_PARAMETERS = ("header accept", "header content-type", "header authorization")
 # These only lead to other schemas or label this one.
 _STRUCTURE = ("$ref", "allOf", "nullable", "$defs", "definitions", "$anchor", "$comment")
-_MAX_NEW_NAMES = 5_000
 _METASCHEMA = jsonschema_rs.Draft202012Validator(
     {"$ref": "https://json-schema.org/draft/2020-12/schema"}  # The library has its own copy.
 )
@@ -145,6 +146,7 @@ class _Schemas:
         # A name is kept under the id of a schema, or the ids of the parts that were merged.
         self.names: dict[object, str] = {}
         self.named: dict[str, Any] = {}
+        self.numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
         for name, schema in components.items():
             self.name(id(schema) if isinstance(schema, dict) else name, name, schema)
 
@@ -193,11 +195,11 @@ class _Schemas:
         return reduce(or_, map(walk.notes, own), walk.reference(name))
 
     def name(self, key: object, place: str, schema: Any) -> str:
-        if len(self.named) > len(self.components) + _MAX_NEW_NAMES:
-            raise self.source.error(place, f"allOf makes over {_MAX_NEW_NAMES:,} new schemas")
+        if len(self.named) > self.source.size:  # Schemas that merge in a loop can multiply.
+            raise self.source.error(place, "allOf makes more schemas than the file has values")
         if key not in self.names:
             stem = _safe_name(place.replace("/properties/", "_").rpartition("/schemas/")[2])
-            names = (f"{stem}{number}" if number > 1 else stem for number in count(1))
+            names = (f"{stem}{number}" if number > 1 else stem for number in self.numbers[stem])
             self.names[key] = next(name for name in names if name not in self.named)
             self.named[self.names[key]] = schema
         return self.names[key]

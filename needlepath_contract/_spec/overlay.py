@@ -127,12 +127,17 @@ class Overlay:
             if kind == "object" and known:
                 members += self._objects(known, stated, side, place)
             elif len(known) == 1:
+                # "These values, or any string" is how an open enum is often written.
+                if side != "request" and all(map(_is_plain_or_enum, stated)):
+                    stated = [max(stated, key=lambda it: "enum" in it.schema)]
                 for branch in stated:
                     schema = self._keywords(known[0].schema, branch.schema, side, place)
                     members.append(branch._replace(schema=schema))
             else:
                 members += stated
         union = _union(list(map(walk.as_member, members)))
+        if walk.ONE_OF in ours and "anyOf" in union:
+            union[walk.ONE_OF] = True
         return union | walk.notes(ours) | walk.all_notes(self.document, theirs)
 
     def _objects(
@@ -157,6 +162,9 @@ class Overlay:
                 self._our_names[alike[0].name].add(branch.name)
 
             stated = self._as_shape(_as_one_object(alike), keys, all_keys - keys)
+            exclusive = [it for it in alike if it.in_one_of]
+            if side == "request" and any(walk.may_fit_several(it, exclusive) for it in exclusive):
+                stated["overlapping oneOf"] = True  # The diff lists a keyword that it cannot judge.
             if id(branch.schema) not in self._in_progress:
                 self._in_progress.append(id(branch.schema))
                 self._object(branch.schema, stated, side, branch.name or place)
@@ -236,6 +244,10 @@ def _copy(document: Json, new_names: dict[str, str]) -> Any:
     """A deep copy, whose references use the new names."""
     text = walk.REFERENCE.sub(lambda name: new_names.get(name[0], name[0]), json.dumps(document))
     return json.loads(text)
+
+
+def _is_plain_or_enum(branch: Branch) -> bool:
+    return walk.rules(branch.schema).keys() <= {"type", "enum"}
 
 
 def _union(members: list[Json]) -> Json:

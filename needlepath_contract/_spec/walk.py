@@ -256,6 +256,28 @@ def _tag_rule(document: Json, union: Json, member: Json) -> Json:
     return rule | {"properties": {field: {"enum": tags}}} if tags else rule
 
 
+def may_fit_several(branch: Branch, others: list[Branch]) -> bool:
+    """Whether a value of `branch` may fit more than one of `others`, which `oneOf` refuses."""
+    return sum(_may_fit(branch, other) for other in others) > 1
+
+
+def _may_fit(branch: Branch, other: Branch) -> bool:
+    """False if a type, a required field or a tag keeps the values of `branch` from `other`."""
+    if not (allows([branch.type], other.type) or allows([other.type], branch.type)):
+        return False
+    if branch.fields and not other_keys(branch.schema) and {*other.required} - {*branch.fields}:
+        return False
+    # A tag that may be left out keeps nothing apart, but a discriminator's is always sent.
+    sent = branch.tags if "discriminator" in branch.schema else branch.required + other.required
+    shared = [name for name in sent if name in branch.tags and name in other.tags]
+    return all(any(value in other.tags[name] for value in branch.tags[name]) for name in shared)
+
+
+def other_keys(schema: Json) -> Any:
+    """The schema for keys that an object does not list, or False if it refuses them."""
+    return schema.get("additionalProperties", schema.get("unevaluatedProperties", ANYTHING))
+
+
 def as_member(branch: Branch) -> Json:
     """A branch as a schema again."""
     if branch.name and branch.type == "object":

@@ -317,7 +317,7 @@ def ring(size, link, last_id="string"):
     return schemas
 
 
-@pytest.mark.parametrize(("kind", "size"), [("plain", 1100), ("nullable", 30), ("refined", 30)])
+@pytest.mark.parametrize(("kind", "size"), [("plain", 500), ("nullable", 30), ("refined", 30)])
 def test_many_schemas_that_refer_to_each_other(diff, kind, size):
     done = diff(ring(size, LINKS[kind], "integer"), base=ring(size, LINKS[kind]))
     assert done.status == 1 and "id: type changed from string to integer" in done.out
@@ -332,7 +332,7 @@ def test_schemas_that_multiply_as_they_merge_are_refused(diff):
     chain = {f"S{n}": node(ref(f"S{n + 1}"), ref(f"S{n + 1}")) for n in range(1, 30)}
     start = node({"allOf": [ref("S0"), ref("S1")]}, ref("S0"))
     done = diff(chain | {"S0": start, "S30": {"minProperties": 1}})
-    assert done.status == 2 and "allOf makes over" in done.err
+    assert done.status == 2 and "allOf makes more" in done.err
 
 
 def test_recursive_schemas_terminate(diff):

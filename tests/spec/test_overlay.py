@@ -208,6 +208,16 @@ def test_any_spelling_of_the_request_gives_our_two_shapes(lay, body):
         assert other not in schema["properties"]
 
 
+def test_overlapping_branches_are_not_judged_though_they_become_one_class(lay):
+    task = {"properties": {"prompt": WORD}, "required": ["prompt"]}
+    deeper = task | {"properties": {"prompt": WORD, "depth": WORD}}
+    overlay = lay(request={"properties": {"task": {"oneOf": [task, deeper]}}})
+    assert [(it.path.partition("$")[2], it.verdict) for it in overlay.news] == [
+        (".task", "NOT JUDGED"),
+        (".task.depth", "compatible"),
+    ]
+
+
 def test_a_plainer_outcome_report_changes_only_what_it_states(lay):
     flag = {"type": ["boolean", "null"]}
     fields = {"selection_id": WORD, "task_success": flag, "context_sufficient": flag, "note": WORD}
@@ -227,6 +237,11 @@ def test_a_reply_with_a_branch_for_each_outcome_is_one_class(lay):
     assert reasons == dict.fromkeys(["plan", "target"], "new optional field") | {
         "outcome": 'enum values added: ["rerouted"]'
     }
+
+
+def test_listed_values_or_any_string_is_one_open_enum(lay):
+    overlay = lay(reply={"properties": {"outcome": {"anyOf": [WORD, {"enum": ["later"]}]}}})
+    assert [it.reason for it in overlay.news] == ['enum values added: ["later"]']
 
 
 def test_our_outcomes_stay_known_beside_a_pattern_for_new_ones(lay):
