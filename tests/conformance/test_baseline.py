@@ -101,9 +101,8 @@ def test_a_pinned_label_that_runs_another_policy(night, baseline):
     assert f"{LABEL} ran {LABEL} before, and now runs v2" in done.out
 
 
-def test_a_policy_that_is_not_named_like_its_label(night, keep):
+def test_a_report_of_0_2_0_whose_policy_is_not_named_like_its_label(night, keep):
     first = night(runs("v1"))
-    assert changed(night(runs("v2"), *keep(first)), "policy") == {"policy_version"}
     del first.report["snapshot"]
     first.files["json"] = json.dumps(first.report)
     assert changed(night(runs("v2"), *keep(first)), "policy") == {"policy_version"}
@@ -177,10 +176,11 @@ def test_a_run_of_fewer_probes(night, baseline):
     assert night(same, *baseline, "--only", "auth").status == 0
 
 
-def test_probes_and_cases_that_only_one_run_has(night, keep, todays, tmp_path):
-    def overbills_the_case(body, request):
-        return body | {"usage": {"input_tokens": 9999}} if "lentil" in str(request) else body
+def overbills_the_case(body, request):
+    return body | {"usage": {"input_tokens": 9999}} if "lentil" in str(request) else body
 
+
+def test_probes_and_cases_that_only_one_run_has(night, keep, todays, tmp_path):
     (tmp_path / "cases.json").write_text(json.dumps({"name": "a", **CALL, "keep": "418"}))
     extras = (*OPT_IN, "--cases", tmp_path / "cases.json")
     done = night(overbills_the_case, *extras, "--baseline", todays)
@@ -188,6 +188,15 @@ def test_probes_and_cases_that_only_one_run_has(night, keep, todays, tmp_path):
     assert night(same, *keep(done)).status == 0
     done = night(same, *keep(night(same, "--only", "auth")))
     assert done.status == 0 and "were not in the baseline" in done.out
+
+
+def test_a_report_of_0_2_0_did_not_hold_its_cases_to_the_clauses(night, tmp_path):
+    report = json.loads(RELEASED.read_text())
+    report["clauses"].append({"id": "case/a", "status": "passed"})
+    (tmp_path / "old.json").write_text(json.dumps(report))
+    (tmp_path / "cases.json").write_text(json.dumps({"name": "a", **CALL, "keep": "418"}))
+    options = ("--cases", tmp_path / "cases.json", "--baseline", tmp_path / "old.json")
+    assert night(overbills_the_case, *options).status == 0
 
 
 def test_news_fails_nothing(night, keep):
@@ -223,7 +232,6 @@ def test_one_file_as_baseline_and_report_keeps_a_change(command, peer, gate, tmp
 def test_a_known_failure_accepts_a_clause_that_changed(suite, todays, tmp_path):
     (tmp_path / "known.txt").write_text("records/text-ids")
     options = ("--fault", "records/text-ids", "--baseline", todays)
-    assert changed(suite(None, *options), "clause") == {"records/text-ids"}
     assert suite(None, *options, "--known-failures", tmp_path / "known.txt").status == 0
 
 

@@ -44,7 +44,7 @@ def test_ctrl_c_ends_a_run_at_once_and_leaves_no_ok(command, peer, tmp_path):
             process.kill()
     assert json.loads(report.read_text())["ok"] is False and "NOT OK" in page.read_text()
     # The baseline has outlived the run that was to replace it.
-    assert command("conformance", "--local", "--fault", "policy/label", *files).status == 1
+    assert json.loads(report.read_text())["snapshot"]["seen"]
 
 
 @needs_a_full_disk

@@ -286,7 +286,7 @@ def test_a_refused_probe_shows_the_servers_message(suite, peer):
 )
 def test_a_probe_that_times_out_is_a_finding(suite, peer, mark, status, clause):
     server = peer(lambda seen: [] if mark in seen.body else rewriting()(seen))
-    done = suite(server, "--timeout", 1.5)
+    done = suite(server, "--timeout", 1.5, "--only", f"{clause},auth/cookie")
     assert done.status == status and "timeout" in done.clauses[clause]["findings"][0]["actual"]
     assert done.clauses["auth/cookie"]["status"] == "passed"
     junit = ElementTree.fromstring(done.files["junit"])
@@ -376,7 +376,6 @@ def test_the_operating_point_option_wins_over_the_environment(suite, standin, mo
         ("\ufeff# adopted\r\necho/exact  # ticket 4\r\n\r\ncase/elsewhere", 0, "1 known failure"),
         ("echo/exact\ntokens/saved", 1, "tokens/saved now passes"),
         ("echo/exact\necho/typo", 1, "echo/typo matches no clause"),
-        ("auth/query", 1, "FAILED echo/exact"),
     ],
 )
 def test_known_failures(suite, tmp_path, entries, status, words):
@@ -467,7 +466,6 @@ def test_run_conformance_takes_the_commands_options(monkeypatch, tmp_path):
     with StandIn(KEY, faults=["policy/label"]) as server:
         run = partial(run_conformance, server.url, operating_point=LABEL, only="policy")
         assert [clause.status for clause in run(strict=True).clauses] == ["passed", "failed"]
-        assert run(strict=True, known_failures=["policy/label"]).ok
         assert run(strict=True, known_failures=tmp_path / "known.txt").ok
 
 

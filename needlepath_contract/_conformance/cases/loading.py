@@ -16,6 +16,7 @@ from ruamel.yaml.error import YAMLError
 from needlepath_contract._client.sync import Client
 from needlepath_contract._conformance import files
 from needlepath_contract._conformance.cases.running import Case, CaseSource
+from needlepath_contract._conformance.report.model import CASE_PREFIX
 from needlepath_contract._contract import request as fields
 from needlepath_contract._contract.original import default_original
 from needlepath_contract._contract.schema import Json, named_schema, request_schema
@@ -53,12 +54,12 @@ def load_cases(source: CaseSource, budget: int | None = None) -> list[Case]:
     for number, entry in enumerate(entries, start=1):
         try:
             case = _read_case(entry, read_files, budget)
-            if case.name in cases:
+            if case.id in cases:
                 raise UnusableInputError("an earlier case has the same name")
         except NeedlepathError as error:
             name = f" ({entry['name']})" if isinstance(entry, Mapping) and "name" in entry else ""
             raise UnusableInputError(f"{origin}: case {number}{name}: {error}") from None
-        cases[case.name] = case
+        cases[case.id] = case
     return list(cases.values())
 
 
@@ -88,7 +89,7 @@ def _read_case(entry: Any, read_files: Callable[..., list[Json]], budget: int | 
             raise UnusableInputError(f'drop: "{shown}" is not in its input, so it could never fail')
     others = _SELECT_KEYWORDS - {*request, "operating_point", "records", "text"}
     return Case(
-        name=_string("name", entry["name"]).strip(),
+        id=CASE_PREFIX + _string("name", entry["name"]).strip(),
         request=request,
         keywords={key: entry[key] for key in others if key in entry},
         keep=keep,

@@ -5,7 +5,7 @@ held to the clauses too, as a recorded one would be.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -14,7 +14,7 @@ from needlepath_contract import errors
 from needlepath_contract._client.sync import Client
 from needlepath_contract._conformance.pacing import HeldBackError, Pacer
 from needlepath_contract._conformance.report.builder import Origin, ReportBuilder
-from needlepath_contract._conformance.report.model import CASE_PREFIX, ClauseResult, Finding
+from needlepath_contract._conformance.report.model import ClauseResult, Finding, Status
 from needlepath_contract._contract.choice import Reason
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange, Stage
@@ -38,11 +38,12 @@ BREAKDOWNS = (
 )
 # No other case would fare better after one of these.
 _ENDS_THE_RUN = (errors.UnusableInputError, errors.AuthenticationError, errors.TransportError)
+_DEMAND = "The model's context must be as the case demands."
 
 
 @attrs.frozen(kw_only=True, repr=False, eq=False)
 class Case:
-    name: str
+    id: str
     request: Json
     """The keywords of `select` that are fields of the request, as they are sent."""
     keywords: Json
@@ -53,24 +54,17 @@ class Case:
     tokens: int
     """What its call should be billed."""
 
-    @property
-    def id(self) -> str:
-        return CASE_PREFIX + self.name
-
     def with_budget(self, **fields: Any) -> Case:
         budget = self.request["budget"] | fields
         return attrs.evolve(self, request=self.request | {"budget": budget})
 
-    def result(self, failures: Sequence[Mismatch] = (), **details: Any) -> ClauseResult:
-        """Without the `details` of a call, this is the result of a case that was not sent."""
-        findings = [
-            Finding(path, str(expected), str(found), count=1, where=[self.id])
-            for path, expected, found in failures
-        ]
-        unsent = {"status": "not_exercised", "cause": "the run ended before it"}
-        details |= {"status": "failed" if findings else "passed"} if details else unsent
-        text = "The model's context must be as the case demands."
-        return ClauseResult(id=self.id, level="MUST", text=text, findings=findings, **details)
+    def unsent_result(self) -> ClauseResult:
+        return ClauseResult(self.id, "MUST", _DEMAND, "not_exercised", cause="it was not sent")
+
+    def result(self, failures: list[Mismatch], **details: Any) -> ClauseResult:
+        findings = [Finding(f.path, str(f.expected), str(f.found), 1, [self.id]) for f in failures]
+        status: Status = "failed" if findings else "passed"
+        return ClauseResult(self.id, "MUST", _DEMAND, status, findings=findings, **details)
 
 
 @attrs.frozen
@@ -117,7 +111,7 @@ def run_cases(
     with client:
         for case, answer in zip(cases, pacer.map(send, cases), strict=True):
             if answer is None:
-                yield CaseOutcome(case.result())
+                yield CaseOutcome(case.unsent_result())
             elif isinstance(answer, Selection):
                 yield _judge(case, answer, builder, target.key)
             else:

@@ -202,7 +202,7 @@ def _infer_snapshot(report: Json) -> Snapshot:
     then = Snapshot(label, report["time"], policies)
 
     then.statuses = {name: result["status"] for name, result in results.items()}
-    then.outcomes = dict.fromkeys([*(probe.place for probe in probes), *ran], _UNRECORDED)
+    then.outcomes = {probe.place: _UNRECORDED for probe in probes}
     then.savings = {name: case["saving"] for name, case in results.items() if case.get("saving")}
     plainest = [probe.place for probe in probes[:5]]
     then.seen = {"$.policy_version": plainest} if policies else {}

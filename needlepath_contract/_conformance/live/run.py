@@ -106,7 +106,7 @@ class Run:
         except UnusableInputError as error:
             builder.missing_evidence.append(str(error))
 
-        builder.cases += [case.result() for case in plan.cases[len(builder.cases) :]]
+        builder.cases += [case.unsent_result() for case in plan.cases[len(builder.cases) :]]
         for label in MADE_UP_LABELS:
             builder.policies.pop(label, None)
         bills = [bill for bill in map(tokens_billed, self._exchanges) if bill is not None]

@@ -5,6 +5,7 @@ import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from needlepath_contract._conformance.report import model
 from needlepath_contract._conformance.report.drift import Drift
 from needlepath_contract._conformance.report.model import ClauseResult, Finding, Report
 from needlepath_contract._contract.exchange import Exchange, Stage
-from needlepath_contract._contract.table import BaseFact, Clause, ClauseTable, Coverage, Fact
+from needlepath_contract._contract.table import Clause, ClauseTable, Coverage, Fact
 from needlepath_contract._text import count
 from needlepath_contract.errors import UnusableInputError, Violation
 
@@ -204,8 +205,7 @@ class ReportBuilder:
         request = [Fact.REQUEST] if clause.request else []
         for need in [Fact.ANSWER, *request, *sorted(clause.facts), *sorted(clause.reply)]:
             if need not in self._coverage.needs_met:
-                is_field = not isinstance(need, BaseFact)
-                return f"no reply had a usable `{need}`" if is_field else str(need)
+                return str(need) if isinstance(need, StrEnum) else f"no reply had a usable `{need}`"
         return "nothing came up to test it"
 
     def _why_nothing_counts(self, results: list[ClauseResult]) -> list[str]:

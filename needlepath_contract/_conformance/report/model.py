@@ -38,7 +38,7 @@ class Finding:
     server_message: str | None = None
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen
 class ClauseResult:
     """The result of one clause, or of one of a team's own cases."""
 
