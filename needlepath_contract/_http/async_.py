@@ -14,6 +14,8 @@ from needlepath_contract._http.deadline import now, time_left
 from needlepath_contract._http.errors import redacting_logs, timeout_error
 from needlepath_contract._http.reply import Reply, ReplyBuilder, response_in
 
+_SMALL_BODY_BYTES = 64 * 1024
+
 
 class _Connection(httpx.AsyncClient):
     """A stock client that keeps no cookies, and can be cancelled while it connects."""
@@ -25,10 +27,14 @@ class _Connection(httpx.AsyncClient):
         """Note the stream that `request` opens, if it does. httpcore calls `trace` at each step."""
 
         async def trace(step: str, details: dict[str, Any]) -> None:
-            if step == "connection.connect_tcp.complete":
-                self.network_stream = details["return_value"]
-            elif step.startswith("http11."):  # It is connected, and tracing the rest takes time.
-                extensions.pop("trace", None)
+            if isinstance(stream := details.get("return_value"), httpcore.AsyncNetworkStream):
+                self.network_stream = stream
+            elif step == "http11.send_request_headers.started":
+                if details["request"].method == b"CONNECT":  # To a proxy. Ours comes next.
+                    return
+                extensions.pop("trace", None)  # Tracing the other steps would only take time.
+                if self.network_stream and 0 < len(request.content) <= _SMALL_BODY_BYTES:
+                    _join_next_two_writes(self.network_stream)
 
         extensions = request.extensions = {"trace": trace}  # No timeouts: `send` has its own.
 
@@ -36,6 +42,19 @@ class _Connection(httpx.AsyncClient):
         if self.network_stream:  # httpcore leaves it open when a TLS handshake is cancelled.
             await self.network_stream.aclose()
         await super().aclose()
+
+
+def _join_next_two_writes(stream: Any) -> None:
+    """httpcore writes the headers and the body apart, and each write takes a turn of the loop."""
+
+    async def hold(headers: bytes, timeout: float | None = None) -> None:
+        async def write_both(body: bytes, timeout: float | None = None) -> None:
+            del stream.write  # The stream's own method shows again.
+            await stream.write(headers + body, timeout)
+
+        stream.write = write_both
+
+    stream.write = hold
 
 
 class AsyncSender(BaseSender[httpx.AsyncClient, "_Pool"]):
