@@ -1,4 +1,4 @@
-"""Text from users and servers: how to read it, and what may be shown of it.
+"""Text from users and servers: how to read and search it, and what may be shown of it.
 
 A string from a server can hold terminal escapes, the API key or the caller's own records. So it
 goes through `printable`, `hide_key` or `redact` on its way to a message, a log or a report.
@@ -6,7 +6,7 @@ goes through `printable`, `hide_key` or `redact` on its way to a message, a log 
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 KEY_PLACEHOLDER = "$NEEDLEPATH_API_KEY"
@@ -41,6 +41,22 @@ def json_type(value: Any) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def locate(pieces: Iterable[str], text: str, most_restarts: int = 200) -> Iterator[tuple[int, str]]:
+    """Each piece that is in `text`, with its place. A search goes on from the last match if it can.
+
+    One that cannot has to read all of `text`, so after so many of those the rest are left out.
+    """
+    end = 0
+    for piece in pieces:
+        if (start := text.find(piece, end)) < 0:
+            if (most_restarts := most_restarts - 1) < 0:
+                return
+            start = text.find(piece)
+        if start >= 0:
+            end = start + len(piece)
+            yield start, piece
 
 
 def hide_key(text: str, api_key: str) -> str:

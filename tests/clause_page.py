@@ -34,13 +34,13 @@ field is dropped whole, with a warning, and stays in `Selection.raw`.
 
 ## Foreign text
 
-A text of 15 words or more is foreign if its new words outnumber those that it quotes from you by
-over four to one, and there are at least 10 of them, or over 50 different ones when it quotes you at
-all.
+A text is foreign if its new words outnumber yours, and there are over 50 different ones, or 15
+with no quotation of yours among them.
 
-A quotation is four words in a row, a whole shorter line or table cell, or a key or value of your
-JSON, whatever its case, spacing and escaping. Words of your task, ids and titles count for neither
-side. A text many times as long as your input is foreign too.
+A quotation is four words in a row from your records, whatever their case, spacing and escaping. So
+is a shorter line, a listed excerpt, or a table row made of your JSON's keys and values. Numbers and
+UUIDs are words. Your task, ids and titles count for neither side. A text many times as long as your
+input is refused unread.
 
 This catches most replies that were meant for another request. It misses a paragraph slipped into a
 real selection, and often a reply made from the same template as your records. Excerpts, and the

@@ -10,7 +10,7 @@ from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.parsing import describe
 from needlepath_contract._contract.schema import Mismatch
 from needlepath_contract._contract.table import Check, ClauseTable, Fact, Verdict
-from needlepath_contract._contract.validation import Flaw, find_stated_mismatches
+from needlepath_contract._contract.validation import Flaw, find_mismatches
 
 
 def add_schema_clauses(table: ClauseTable[Any]) -> None:
@@ -45,7 +45,7 @@ def has_documented_types(exchange: Exchange) -> Verdict:
     # The clauses of the other routes only warn, but what the vendor states there is a MUST too.
     is_other_route = any(tag.startswith("routes/") for tag in exchange.probe_tags)
     if is_other_route and 200 <= exchange.status < 300:
-        return find_stated_mismatches(exchange.schema, exchange.raw_reply) or None
+        return find_mismatches(exchange.schema, exchange.raw_reply, only_stated=True) or None
     return None
 
 

@@ -16,11 +16,11 @@ class Outcome(str):
 
     __slots__ = ()
 
-    ENGAGED: ClassVar["Outcome"]
-    STOOD_DOWN: ClassVar["Outcome"]
-    ESCALATED: ClassVar["Outcome"]
-    SANITIZED_FALLBACK: ClassVar["Outcome"]
-    BLOCKED: ClassVar["Outcome"]
+    ENGAGED: ClassVar[Outcome]
+    STOOD_DOWN: ClassVar[Outcome]
+    ESCALATED: ClassVar[Outcome]
+    SANITIZED_FALLBACK: ClassVar[Outcome]
+    BLOCKED: ClassVar[Outcome]
 
     @property
     def is_known(self) -> bool:

@@ -48,5 +48,5 @@ def parse_leniently(body: bytes) -> Any:
     """`parse`, but with NaN and integers of any length, which a server's language may allow."""
     try:
         return json.loads(body, parse_int=lambda digits: int(digits) if len(digits) < 99 else None)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None

@@ -1,21 +1,12 @@
 """A table of clauses. One table feeds the client's warnings, the audit, the suite and the docs.
 
 A clause is a function of an `Exchange`, with an id, a sentence and its needs. It is run only when
-all of its needs are met, and is otherwise "not exercised":
-
-    stage     the first `Stage` that runs it
-    reply     fields that the reply must have, well typed and not null
-    request   the same for the request
-    facts     `Fact`s that must be true of the exchange
-    probe     the tag of the suite's probes that it is about
-
-Each need is checked against the table's vocabulary when the clause is defined, because a mistyped
-one could never be met, and the clause would never run.
+all of its needs are met, and is otherwise "not exercised".
 """
 
 from collections.abc import Callable, Collection, Iterable
 from enum import StrEnum
-from typing import Generic, Literal, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 import attrs
 
@@ -23,22 +14,16 @@ from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.schema import Mismatch
 from needlepath_contract.errors import ContractError, NeedlepathError, Violation
 
-E = TypeVar("E", bound=Exchange)
 Level = Literal["MUST", "SHOULD"]
-
-Verdict = Literal[True] | Mismatch | list[Mismatch] | None
+type Verdict = Literal[True] | Mismatch | list[Mismatch] | None
 """True if the clause holds, None if this exchange cannot tell, or else how it is broken."""
-Check = Callable[[E], Verdict]
+type Check[E] = Callable[[E], Verdict]
+type Decorator[E] = Callable[[Check[E]], Check[E]]
 
 
-class BaseFact(StrEnum):
-    """Something that a clause can require of an exchange. Each contract can add its own.
+class Fact(StrEnum):
+    """What a clause can require of an exchange. A report shows the value if it was never true."""
 
-    The value is what a report says when the fact was never true, so that the clause never ran.
-    """
-
-
-class Fact(BaseFact):
     ANSWER = "no valid request was answered with a success"
     OBJECT = "no reply was a JSON object"
     REQUEST = "no request was recorded with its reply"
@@ -49,38 +34,36 @@ class Fact(BaseFact):
     ESCALATION = "the engine never escalated"
 
 
-class Needs(TypedDict, total=False):
+BaseFact = StrEnum  # MOVED
+
+
+class Options(TypedDict, total=False):
+    """The optional fields of a `Clause`."""
+
+    fatal: bool
     stage: Stage
     reply: Collection[str]
     request: Collection[str]
-    facts: Collection[BaseFact]
+    facts: Collection[StrEnum]
     probe: str
 
 
-@attrs.frozen(kw_only=True)
-class Clause(Generic[E]):
+@attrs.frozen
+class Clause[E: Exchange]:
     id: str
     level: Level
     text: str
     check: Check[E]
-    fatal: bool
+    fatal: bool = False
     """Whether a client raises `ContractError` when this is broken. Otherwise it only warns."""
-    stage: Stage
-    reply: frozenset[str]
-    request: frozenset[str]
-    facts: frozenset[BaseFact]
-    probe: str | None
-    needs: frozenset[str] = attrs.field(init=False)
-    """All of the above in one set, which is quick to compare with what an exchange offers."""
-
-    @needs.default
-    def _gather_needs(self) -> frozenset[str]:
-        probe = [probe_need(self.probe)] if self.probe else []
-        return frozenset([*self.reply, *map(_request_need, self.request), *self.facts, *probe])
-
-
-def _request_need(field: str) -> str:
-    return f"request.{field}"
+    stage: Stage = Stage.CLIENT
+    """The first stage that runs it."""
+    reply: frozenset[str] = attrs.field(default=(), converter=frozenset)
+    """The fields that the reply must have, well typed and not null."""
+    request: frozenset[str] = attrs.field(default=(), converter=frozenset)
+    facts: frozenset[StrEnum] = attrs.field(default=(), converter=frozenset)
+    probe: str | None = None
+    """The tag of the suite's probes that it is about."""
 
 
 def probe_need(tag: str) -> str:
@@ -100,76 +83,36 @@ class ClauseCrashError(Exception):
     """A clause raised an exception. That is a bug here, and says nothing about the server."""
 
 
-class ClauseTable(Generic[E]):
-    def __init__(
-        self,
-        *,
-        reply_fields: Iterable[str] = (),
-        request_fields: Iterable[str] = (),
-        probe_tags: Iterable[str] = (),
-        own_facts: Callable[[E], Iterable[BaseFact]] = lambda exchange: (),
-    ) -> None:
-        """The first three are the vocabulary. `own_facts` reads this contract's facts off a reply.
-
-        A clause's own id is always a probe tag.
-        """
+class ClauseTable[E: Exchange]:
+    def __init__(self, own_facts: Callable[[E], Iterable[StrEnum]] = lambda exchange: ()) -> None:
+        """`own_facts` reads off a reply the facts that only this contract knows."""
         self.clauses: dict[str, Clause[E]] = {}
-        self.reply_fields = frozenset(reply_fields)
-        self.request_fields = frozenset(request_fields)
-        self.probe_tags = frozenset(probe_tags)
-        self._request_needs = {name: _request_need(name) for name in self.request_fields}
         self._own_facts = own_facts
-        self._by_stage: dict[Stage, list[Clause[E]]] = {stage: [] for stage in Stage}
+        self._reply_fields: set[str] = set()
+        self._request_fields: set[str] = set()
+        # A clause's needs are kept as one set, which is quick to compare with what is met.
+        self._by_stage: dict[Stage, list[tuple[set[str], Clause[E]]]] = {each: [] for each in Stage}
 
-    def must(
-        self, id: str, text: str, *, fatal: bool = False, **needs: Unpack[Needs]
-    ) -> Callable[[Check[E]], Check[E]]:
+    def must(self, id: str, text: str, **options: Unpack[Options]) -> Decorator[E]:
         """Decorates a rule that the vendor's API reference states or plainly implies."""
-        return lambda check: self.add(id, "MUST", text, check, fatal=fatal, **needs)
+        return lambda check: self.add(id, "MUST", text, check, **options)
 
-    def should(self, id: str, text: str, **needs: Unpack[Needs]) -> Callable[[Check[E]], Check[E]]:
+    def should(self, id: str, text: str, **options: Unpack[Options]) -> Decorator[E]:
         """Decorates a rule that is known only from a secondary source."""
-        return lambda check: self.add(id, "SHOULD", text, check, **needs)
+        return lambda check: self.add(id, "SHOULD", text, check, **options)
 
-    def add(
-        self,
-        id: str,
-        level: Level,
-        text: str,
-        check: Check[E],
-        *,
-        fatal: bool = False,
-        stage: Stage = Stage.CLIENT,
-        reply: Collection[str] = (),
-        request: Collection[str] = (),
-        facts: Collection[BaseFact] = (),
-        probe: str | None = None,
-    ) -> Check[E]:
-        unknown = set(reply) - self.reply_fields
-        unknown |= set(request) - self.request_fields
-        unknown |= {fact for fact in facts if not isinstance(fact, BaseFact)}
-        if probe not in (None, id, *self.probe_tags):
-            unknown.add(str(probe))
-        if unknown:
-            raise ValueError(f"the clause {id} has unknown needs: {', '.join(sorted(unknown))}")
-        if id in self.clauses:
-            raise ValueError(f"the clause {id} is defined twice")
-
-        clause = self.clauses[id] = Clause(
-            id=id,
-            level=level,
-            text=text,
-            check=check,
-            fatal=fatal,
-            stage=Stage.SUITE if probe else stage,
-            reply=frozenset(reply),
-            request=frozenset(request),
-            facts=frozenset(facts),
-            probe=probe,
-        )
-        for running_stage, clauses in self._by_stage.items():
-            if running_stage >= clause.stage:
-                clauses.append(clause)
+    def add(self, id: str, level: Level, text: str, check: Check[E], **options: Any) -> Check[E]:
+        if "probe" in options:
+            options["stage"] = Stage.SUITE
+        clause = self.clauses[id] = Clause(id, level, text, check, **options)
+        self._reply_fields |= clause.reply
+        self._request_fields |= clause.request
+        needs = {*clause.facts, *clause.reply, *(f"request.{name}" for name in clause.request)}
+        if clause.probe:
+            needs.add(probe_need(clause.probe))
+        for stage in Stage:
+            if stage >= clause.stage:
+                self._by_stage[stage].append((needs, clause))
         return check
 
     def judge(self, exchange: E, coverage: Coverage | None = None) -> list[Violation]:
@@ -182,19 +125,23 @@ class ClauseTable(Generic[E]):
         needs_met = self._needs_met(exchange)
         coverage = coverage or Coverage()
         coverage.needs_met |= needs_met
-        for clause in self._by_stage[exchange.stage]:
-            if not clause.needs <= needs_met:
+        for needs, clause in self._by_stage[exchange.stage]:
+            if not needs <= needs_met:
                 continue
             try:
                 verdict = clause.check(exchange)
             except NeedlepathError:
                 raise  # The caller's own mistake, and no fault of the clause.
             except Exception as error:
-                verdict = _report_crash(clause.id, error, exchange.stage)
+                name = type(error).__name__  # Its message could quote the reply.
+                if exchange.stage is not Stage.CLIENT:
+                    raise ClauseCrashError(f"the clause {clause.id} crashed with {name}") from error
+                verdict = Mismatch("$", "a verdict", f"that the clause crashed with {name}")
             if verdict is True:
                 coverage.passed.add(clause.id)
             elif verdict:
-                violations += _violations(clause.id, verdict)
+                for path, expected, found in verdict if isinstance(verdict, list) else [verdict]:
+                    violations.append(Violation(clause.id, path, _show(expected), _show(found)))
         return violations
 
     def any_is_fatal(self, violations: Iterable[Violation]) -> bool:
@@ -212,39 +159,17 @@ class ClauseTable(Generic[E]):
         met = set(map(probe_need, exchange.probe_tags))
         if not exchange.is_answer:
             return met
-
         met.add(Fact.ANSWER)
         if exchange.from_server:
             met.add(Fact.FROM_SERVER)
         if isinstance(exchange.raw_reply, dict):
-            met.add(Fact.OBJECT)
-            met.update(self._own_facts(exchange))
+            met.update([Fact.OBJECT, *self._own_facts(exchange)])
             if exchange.raw_request is not None:
                 met.add(Fact.REQUEST)
-
-        for name, value in exchange.reply.items():
-            if value is not None and name in self.reply_fields:
-                met.add(name)
-        for name, value in exchange.request.items():
-            if value is not None and name in self._request_needs:
-                met.add(self._request_needs[name])
+        reply, request = exchange.reply, exchange.request
+        met |= {name for name in self._reply_fields if reply.get(name) is not None}
+        met |= {f"request.{name}" for name in self._request_fields if request.get(name) is not None}
         return met
-
-
-def _report_crash(clause_id: str, error: Exception, stage: Stage) -> Mismatch:
-    # Only the type is named, since the message could quote the reply.
-    name = type(error).__name__
-    if stage is not Stage.CLIENT:
-        raise ClauseCrashError(f"the clause {clause_id} crashed with {name}") from error
-    return Mismatch("$", "a reply that this clause can judge", f"one that crashed it with {name}")
-
-
-def _violations(clause_id: str, verdict: Mismatch | list[Mismatch]) -> list[Violation]:
-    mismatches = verdict if isinstance(verdict, list) else [verdict]
-    return [
-        Violation(clause_id, path, _show(expected), _show(found))
-        for path, expected, found in mismatches
-    ]
 
 
 def _show(value: object) -> str:

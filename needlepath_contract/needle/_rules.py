@@ -8,7 +8,7 @@ import attrs
 from needlepath_contract._contract.exchange import Exchange
 from needlepath_contract._contract.fields import add_schema_clauses
 from needlepath_contract._contract.schema import Mismatch, named_schema
-from needlepath_contract._contract.table import BaseFact, ClauseTable, Verdict
+from needlepath_contract._contract.table import ClauseTable, Verdict
 from needlepath_contract._text import json_type, printable
 from needlepath_contract.needle._tools import Tools
 
@@ -27,15 +27,7 @@ class Status(StrEnum):
     UNKNOWN = "unknown"
 
 
-_STATUS_OF_TYPE = {
-    "call": Status.REFUSED,
-    "refuse": Status.REFUSED,
-    "respond": Status.FINISHED,
-    "text": Status.TEXT,
-}
-
-
-@attrs.frozen(kw_only=True, repr=False)
+@attrs.frozen(slots=False, repr=False)
 class Turn(Exchange):
     """An envelope, and the tools that its calls are held to."""
 
@@ -51,10 +43,13 @@ class Turn(Exchange):
         suppressed = self.raw("suppressed_calls")
         if suppressed and isinstance(suppressed, list):
             return Status.WITHHELD
-        return _STATUS_OF_TYPE.get(self.reply.get("type", ""), Status.UNKNOWN)
+        if self.reply.get("type") in ("call", "refuse"):
+            return Status.REFUSED
+        by_type = {"respond": Status.FINISHED, "text": Status.TEXT}
+        return by_type.get(self.reply.get("type", ""), Status.UNKNOWN)
 
 
-class TurnFact(BaseFact):
+class TurnFact(StrEnum):
     CALLS = "no turn had function calls"
     TOOLS = "no --tools were given"
 
@@ -64,16 +59,13 @@ def _facts(turn: Turn) -> list[TurnFact]:
     return [*facts, TurnFact.CALLS] if turn.meaning is Status.CALLS else facts
 
 
-CLAUSES = ClauseTable[Turn](reply_fields=["type", "function_calls"], own_facts=_facts)
+CLAUSES = ClauseTable(_facts)
 add_schema_clauses(CLAUSES)
+must, should = CLAUSES.must, CLAUSES.should
+_CALLS, _CALLS_AND_TOOLS = [TurnFact.CALLS], [TurnFact.CALLS, TurnFact.TOOLS]
 
 
-@CLAUSES.must(
-    "calls/arguments-object",
-    "Arguments are an object, or left out.",
-    facts=[TurnFact.CALLS],
-    fatal=True,
-)
+@must("calls/arguments-object", "Arguments are an object, or left out.", facts=_CALLS, fatal=True)
 def arguments_are_an_object(turn: Turn) -> Verdict:
     for index, call in enumerate(turn.raw("function_calls")):
         arguments = call.get("arguments")
@@ -82,42 +74,34 @@ def arguments_are_an_object(turn: Turn) -> Verdict:
     return True
 
 
-@CLAUSES.must(
-    "calls/known-tool",
-    "A call names one of the tools.",
-    facts=[TurnFact.CALLS, TurnFact.TOOLS],
-    fatal=True,
-)
+@must("calls/known-tool", "A call names one of the tools.", facts=_CALLS_AND_TOOLS, fatal=True)
 def calls_name_known_tools(turn: Turn) -> Verdict:
-    assert turn.tools is not None
     mismatches = []
     for index, call in enumerate(turn.reply["function_calls"]):
-        if call["name"] not in turn.tools:
+        if turn.tools and call["name"] not in turn.tools.schemas:
             path, name = f"$.function_calls[{index}].name", json.dumps(call["name"][:80])
             mismatches.append(Mismatch(path, "one of the tools", name))
     return mismatches or True
 
 
-@CLAUSES.must(
+@must(
     "calls/valid-arguments",
     "No argument is missing, invented, mistyped or out of range.",
-    facts=[TurnFact.CALLS, TurnFact.TOOLS],
+    facts=_CALLS_AND_TOOLS,
     fatal=True,
 )
 def arguments_fit_their_tools(turn: Turn) -> Verdict:
-    assert turn.tools is not None
     mismatches = []
     for index, call in enumerate(turn.reply["function_calls"]):
         name, arguments = call["name"], call.get("arguments") or {}
-        if name not in turn.tools:
-            continue
-        for path, expected, found in turn.tools.parameters(name).check(arguments):
-            whole_path = printable(f"$.function_calls[{index}].arguments{path}"[:200])
-            mismatches.append(Mismatch(whole_path, f"{expected} for {name}", found))
+        if turn.tools and name in turn.tools.schemas:
+            for path, expected, found in turn.tools.check(name, arguments):
+                whole_path = printable(f"$.function_calls[{index}].arguments{path}"[:200])
+                mismatches.append(Mismatch(whole_path, f"{expected} for {name}", found))
     return mismatches or True
 
 
-@CLAUSES.should(
+@should(
     "calls/type",
     "A turn with calls has the type `call`. Those of any other turn are not offered.",
     reply=["type", "function_calls"],

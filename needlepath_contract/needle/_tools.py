@@ -3,70 +3,64 @@
 import contextlib
 import inspect
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, NoReturn, get_type_hints
+from typing import Any, get_type_hints
 from urllib.parse import quote
 
 import jsonschema_rs
 
 from needlepath_contract._contract.parsing import parse
-from needlepath_contract._contract.schema import Json, Mismatch
+from needlepath_contract._contract.schema import Error, Json, Mismatch
 from needlepath_contract._contract.validation import MAX_MISMATCHES, explain
 from needlepath_contract.errors import ConfigurationError
 
-ToolDefinition = Mapping[str, Any] | Callable[..., Any]
+type ToolDefinition = Mapping[str, Any] | Callable[..., Any]
 
 # As Needle and OpenAI, Anthropic, and MCP spell it.
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _OUTPUT_KEYS = ("output_schema", "outputSchema", "returns", "response")
-_KEYWORDS_THAT_TAKE_OBJECTS = frozenset(
-    {"properties", "patternProperties", "additionalProperties", "unevaluatedProperties"}
-    | {"$defs", "definitions", "propertyNames", "dependentRequired", "dependentSchemas"}
-    | {"not", "if", "then", "else", "default", "example"}
-)
 _SCOPES = ("$defs", "definitions")
 # The keys of these maps are names that an author chose, so none of them is a keyword.
 _NAMED = ("properties", "patternProperties", "dependentSchemas", *_SCOPES)
 _DATA = ("const", "enum", "default", "examples")
-_DEEPEST_COMPOSITION = 8
 
 
 class Tools:
     """The tools of one agent, by name. Each is compiled when a turn first calls it."""
 
     def __init__(self, definitions: Iterable[ToolDefinition] | str) -> None:
-        self._schemas: dict[str, Any] = {}
+        listed = parse(definitions) if isinstance(definitions, str) else definitions
+        if isinstance(listed, str | Mapping) or not isinstance(listed, Iterable):
+            raise ConfigurationError("tools must be a list of tools, or a JSON array of schemas")
+        self.schemas: dict[str, Any] = {}
         self._given: dict[str, ToolDefinition] = {}
-        for index, given in enumerate(_as_list(definitions)):
+        for index, given in enumerate(listed):
             description = _describe(given, index)
-            self._schemas[description["name"]] = _schema_in(description)
+            self.schemas[description["name"]] = _schema_in(description)
             self._given[description["name"]] = given
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._schemas
-
-    def parameters(self, name: str) -> "Parameters":
+    def check(self, name: str, arguments: Json) -> list[Mismatch]:
+        """What is wrong with a call. The paths start inside its arguments."""
         try:
             # The text is the cache key, so a schema that is edited in place is compiled afresh.
-            return _compile(json.dumps(self._schemas[name], default=dict))
+            validator, names = _compile(json.dumps(self.schemas[name], default=dict))
         except (TypeError, ValueError, AttributeError, RecursionError) as error:
             problem = str(error).partition("\n")[0]
             raise ConfigurationError(f"the schema of tool {name} is unusable: {problem}") from None
+        try:
+            mismatches = [_explain(error) for error in validator.iter_errors(arguments)]
+        except ValueError:
+            mismatches = [Mismatch("", "JSON values", "something else")]
+        # Needle's schemas never forbid other properties, but `tool(**arguments)` does.
+        others = [] if names is None else [each for each in arguments if each not in names]
+        invented = [Mismatch(f".{each}", "a known argument", "an invented one") for each in others]
+        return [*invented, *mismatches][:MAX_MISMATCHES]
 
     def defaults(self, name: str) -> Json:
         """Values for the parameters that the schema calls optional and Python does not."""
         given = self._given[name]
         return _defaults(given) if inspect.isroutine(given) else {}
-
-
-def _as_list(definitions: Iterable[ToolDefinition] | str) -> Iterable[Any]:
-    """Needle itself also takes its tools as one JSON array."""
-    listed = parse(definitions) if isinstance(definitions, str) else definitions
-    if isinstance(listed, str | Mapping) or not isinstance(listed, Iterable):
-        raise ConfigurationError("tools must be a list of tools, or a JSON array of their schemas")
-    return listed
 
 
 def _describe(given: Any, index: int) -> Mapping[str, Any]:
@@ -77,48 +71,38 @@ def _describe(given: Any, index: int) -> Mapping[str, Any]:
         return {"name": schema.get("title", description.__name__), "parameters": schema}
     if callable(description):
         name = getattr(description, "__name__", type(description).__name__)
-        raise ConfigurationError(
-            f"tools[{index}], {name}, has no schema: decorate it with @needle.tool, or pass"
-            f" needle.tool({name})"
-        )
+        advice = f"decorate it with @needle.tool, or pass needle.tool({name})"
+        raise ConfigurationError(f"tools[{index}], {name}, has no schema: {advice}")
     if isinstance(description, Mapping) and isinstance(description.get("function"), Mapping):
         description = description["function"]
     if not isinstance(description, Mapping) or not isinstance(description.get("name"), str):
-        raise ConfigurationError(
-            f"tools[{index}] is neither a schema with a name nor a @needle.tool function"
-        )
+        raise ConfigurationError(f"tools[{index}] is neither a named schema nor a @needle.tool")
     return description
 
 
 def _schema_in(description: Mapping[str, Any]) -> Any:
     """The schema of a tool's arguments. To overlook one would let a missing argument pass."""
+    name = description["name"]
     for key in _SCHEMA_KEYS:
-        if description.get(key):
-            return _checked_schema(description[key], description["name"], key)
+        if schema := description.get(key):
+            if isinstance(schema, Mapping) and list(schema) == ["json"]:  # As Bedrock wraps it.
+                schema = schema["json"]
+            if not _is_a_schema(schema):
+                raise ConfigurationError(f"the {key} of the tool {name} is not a JSON Schema")
+            return schema
     for key, value in description.items():
         is_schema = isinstance(value, Mapping) and (key == "properties" or "properties" in value)
         if is_schema and key not in _OUTPUT_KEYS:
-            raise ConfigurationError(
-                f"the tool {description['name']} has a schema under {key}: put it under parameters"
-            )
+            raise ConfigurationError(f"the tool {name} has a schema under {key}, not parameters")
     return {}
 
 
-def _checked_schema(schema: Any, name: str, key: str) -> Mapping[str, Any]:
-    """JSON Schema ignores keywords that it does not know, so any other form would check nothing."""
-    if isinstance(schema, Mapping) and list(schema) == ["json"]:  # As Bedrock wraps it.
-        schema = schema["json"]
-    if isinstance(schema, Mapping):
-        keywords = [word for word, value in schema.items() if not _is_a_parameter(word, value)]
-        if len(keywords) == len(schema) or "properties" in keywords:
-            return schema
-    raise ConfigurationError(
-        f"the {key} of the tool {name} is not a JSON Schema with its arguments in properties"
-    )
-
-
-def _is_a_parameter(word: str, value: Any) -> bool:
-    return isinstance(value, Mapping) and word not in _KEYWORDS_THAT_TAKE_OBJECTS
+def _is_a_schema(schema: Any) -> bool:
+    """A bare map of parameters is not one: as unknown keywords, they would check nothing."""
+    if not isinstance(schema, Mapping):
+        return False
+    holds_schemas = any(isinstance(value, Mapping) for value in schema.values())
+    return not holds_schemas or not schema.keys().isdisjoint([*_NAMED, "additionalProperties"])
 
 
 @lru_cache(maxsize=1024)
@@ -132,80 +116,50 @@ def _defaults(function: Any) -> Json:
 
     defaults: Json = {}
     for name, parameter in inspect.signature(function).parameters.items():
-        if name not in optional:
-            continue
-        if parameter.default is parameter.empty:
-            annotation = hints.get(name, parameter.annotation)
-            fields = filter(_is_field, getattr(annotation, "__metadata__", ()))
-            defaults[name] = next(map(_default_of, fields), None)
-        elif _is_field(parameter.default):
-            defaults[name] = _default_of(parameter.default)
+        metadata = getattr(hints.get(name, parameter.annotation), "__metadata__", ())
+        is_bare = parameter.default is parameter.empty
+        candidates = metadata if is_bare else [parameter.default]
+        field = next((each for each in candidates if hasattr(each, "has_default")), None)
+        if name in optional and (is_bare or field):
+            defaults[name] = field.default if field and field.has_default() else None
     return defaults
 
 
-def _is_field(value: Any) -> bool:
-    return hasattr(value, "has_default")
+@lru_cache(maxsize=1024)
+def _compile(schema_text: str) -> tuple[jsonschema_rs.Draft202012Validator, set[str] | None]:
+    """A tool's validator, and the names of its arguments unless it takes any name."""
+
+    def never_fetch(uri: str) -> None:
+        raise ValueError("a remote $ref is never fetched")
+
+    schema = _rescope(json.loads(schema_text), "#", {})
+    validator = jsonschema_rs.Draft202012Validator(schema, retriever=never_fetch)
+    names: set[str] = set()
+    for part in _parts(schema, schema, set()):
+        if part.get("additionalProperties", False) is not False or "patternProperties" in part:
+            return validator, None
+        names.update(part.get("properties", {}))
+    return validator, names
 
 
-def _default_of(field: Any) -> Any:
-    return field.default if field.has_default() else None
-
-
-class Parameters:
-    """One tool's schema, compiled. The paths of its mismatches start inside the arguments."""
-
-    def __init__(self, schema_text: str) -> None:
-        self._schema = _rescope(json.loads(schema_text), "#", {})
-        self._validator = jsonschema_rs.Draft202012Validator(self._schema, retriever=_never_fetch)
-        # Needle's schemas never forbid other properties, but `tool(**arguments)` does.
-        self._names: set[str] = set()
-        self._takes_any_name = False
-        for part in self._parts(self._schema, depth=0):
-            self._names.update(part.get("properties", {}))
-            if part.get("additionalProperties", False) is not False or "patternProperties" in part:
-                self._takes_any_name = True
-
-    def check(self, arguments: Json) -> list[Mismatch]:
-        invented = [] if self._takes_any_name else [n for n in arguments if n not in self._names]
-        mismatches = [
-            Mismatch(f".{name}", "an argument of the tool", "an invented one") for name in invented
-        ]
-        return [*mismatches, *self._validate(arguments)][:MAX_MISMATCHES]
-
-    def _parts(self, schema: Any, depth: int) -> Iterator[Json]:
-        """The schemas that describe the arguments object itself."""
-        if not isinstance(schema, dict) or depth == _DEEPEST_COMPOSITION:
-            return
+def _parts(schema: Any, root: Json, seen: set[int]) -> Iterator[Json]:
+    """The schemas that describe the arguments object itself."""
+    if isinstance(schema, dict) and id(schema) not in seen:
+        seen.add(id(schema))
         yield schema
+        scope, _, name = schema.get("$ref", "").removeprefix("#/").partition("/")
         inner = [*schema.get("allOf", []), *schema.get("anyOf", []), *schema.get("oneOf", [])]
-        reference = re.fullmatch(r"#/([^/]+)/([^/]+)", schema.get("$ref", ""))
-        if reference:
-            scope, name = reference.groups()
-            inner.append(self._schema.get(scope, {}).get(name))
-        for part in inner:
-            yield from self._parts(part, depth + 1)
-
-    def _validate(self, arguments: Json) -> Iterator[Mismatch]:
-        try:
-            errors = list(self._validator.iter_errors(arguments))
-        except ValueError:
-            yield Mismatch("", "JSON values", "something else")
-            return
-        for error in errors:
-            steps = error.instance_path
-            path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
-            if error.kind.name == "required":
-                missing = error.kind.as_dict()["property"]
-                yield Mismatch(f"{path}.{missing}", "a value", "no such argument")
-            else:
-                yield explain(error, path)
+        for part in [*inner, root.get(scope, {}).get(name)]:
+            yield from _parts(part, root, seen)
 
 
-_compile = lru_cache(maxsize=1024)(Parameters)
-
-
-def _never_fetch(uri: str) -> NoReturn:
-    raise ValueError("a remote $ref is never fetched")
+def _explain(error: jsonschema_rs.ValidationError) -> Mismatch:
+    steps, keyword = tuple(error.instance_path), error.kind.name
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+    rule = next(iter(error.kind.as_dict().values()), None)
+    if keyword == "required":
+        return Mismatch(f"{path}.{rule}", "a value", "no such argument")
+    return explain(Error(steps, keyword, rule, error.instance), path)
 
 
 def _rescope(node: Any, pointer: str, scope: dict[str, str]) -> Any:
@@ -219,11 +173,8 @@ def _rescope(node: Any, pointer: str, scope: dict[str, str]) -> Any:
     if not isinstance(node, dict):
         return node
 
-    scope = dict(scope)
-    for keyword in _SCOPES:
-        for name in node.get(keyword, {}):
-            scope[f"#/{keyword}/{name}"] = _child(pointer, keyword, name)
-
+    defined = [(keyword, name) for keyword in _SCOPES for name in node.get(keyword, {})]
+    scope = scope | {f"#/{word}/{name}": _child(pointer, word, name) for word, name in defined}
     result: Json = {}
     for keyword, value in node.items():
         if keyword == "$ref":

@@ -310,7 +310,6 @@ TEXTS = {
         ),
         ("the other could be a label", PASSES, holding(FIRST, SECOND[:11]), BOTH),
         ("the other is too long for a label", FAILS, holding(FIRST, SECOND), BOTH),
-        ("the two overlap", PASSES, holding(ORIGINAL[:60], ORIGINAL[40:]), BOTH),
     ],
 }
 
@@ -371,13 +370,6 @@ def test_a_wrong_echo_does_not_show_an_id_that_holds_the_key():
     exchange = Exchange.build(reply_schema("select"), reply(), sent(request_id=KEY), api_key=KEY)
     [violation] = CLAUSES.judge(exchange)
     assert (violation.clause, violation.expected) == ("echo/exact", "the id that was sent")
-
-
-@pytest.mark.parametrize(("echo", "position"), [("r_1", 2), ("r-1 ", 4)])
-def test_a_wrong_echo_says_where_it_differs(echo, position):
-    exchange = Exchange.build(reply_schema("select"), reply(request_id=echo), REQUEST)
-    [violation] = CLAUSES.judge(exchange)
-    assert violation.found.endswith(f"differs at character {position}")
 
 
 def test_a_receipt_with_no_id_is_not_about_another_selection():

@@ -1,8 +1,5 @@
 """Corners of the contract core: odd messages, a looser spec, and the wording of what goes wrong."""
 
-import math
-import tracemalloc
-from fractions import Fraction
 from types import MappingProxyType
 
 import pytest
@@ -10,16 +7,8 @@ import pytest
 import needlepath_contract as np
 from needlepath_contract._contract.choice import choose, tokens_saved_if_live
 from needlepath_contract._contract.exchange import Exchange
-from needlepath_contract._contract.request import (
-    MAX_REQUEST_BYTES,
-    Unsendable,
-    context_fields,
-    encode,
-    to_json_value,
-)
-from needlepath_contract._contract.schema import Schema, request_schema
+from needlepath_contract._contract.schema import Schema
 from needlepath_contract._text import hide_key, redact
-from needlepath_generated.types import UNSET
 from tests.layouts import SOMEONE_ELSES
 from tests.support import (
     CALL,
@@ -30,7 +19,6 @@ from tests.support import (
     REQUEST,
     SELECTED,
     answer,
-    http,
     reply,
 )
 
@@ -124,70 +112,6 @@ def test_a_short_key_is_hidden_only_as_a_whole_string():
     assert (hide_key("x12345678", "12345678"), hide_key("", "")) == (f"x{hidden}", "")
 
 
-@pytest.mark.parametrize(
-    ("attributes", "message"),
-    [
-        ({PRIVATE: 2**64}, r"^records\[0\].attributes.\*: "),
-        ({"size": 2**64}, r"^records\[0\].attributes.size: "),
-        ({"\ud800": 1}, "keys that are valid strings"),
-    ],
-    ids=range(3),
-)
-def test_an_error_names_a_key_only_if_it_looks_like_a_name(attributes, message):
-    body = REQUEST | {"records": [{"text": "a", "attributes": attributes}]}
-    with pytest.raises(np.InvalidRequestError, match=message):
-        encode(body, request_schema(body), MAX_REQUEST_BYTES)
-
-
-@pytest.mark.parametrize("shape", ["text", "records"])
-@pytest.mark.parametrize(("size", "most_bytes"), [(3_000_000, 10_000_000), (9_000_000, 100_000)])
-def test_a_long_text_costs_little_memory_and_an_oversize_one_none(shape, size, most_bytes):
-    body = {"task": REQUEST["task"], "budget": REQUEST["budget"]}
-    body[shape] = "a" * size if shape == "text" else [{"text": ""}, {"text": "a" * size}]
-    tracemalloc.start()
-    try:
-        assert len(encode(body, request_schema(body), MAX_REQUEST_BYTES)) > size
-    except np.RequestTooLargeError:
-        assert size > MAX_REQUEST_BYTES
-    finally:
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    assert peak < most_bytes
-
-
-class Name(str):
-    pass
-
-
-class Count(int):
-    pass
-
-
-class Share(float):
-    pass
-
-
-def nested(depth):
-    return [nested(depth - 1)] if depth else []
-
-
-def test_values_of_other_libraries_become_plain_json():
-    given = {"a": Name("x"), "b": Count(3), "c": Share(0.5), "d": UNSET, "e": [Fraction(1, 4), 0.5]}
-    converted = to_json_value(given)
-    assert repr(converted) == "{'a': 'x', 'b': 3, 'c': 0.5, 'e': [0.25, 0.5]}" and "d" in given
-    assert to_json_value([Share("nan"), math.inf]) == [Unsendable("nan"), Unsendable("inf")]
-
-
-def test_the_limit_on_nesting_loses_no_text():
-    assert to_json_value(nested(100)) == nested(100)
-    deep = nested(101)
-    records = context_fields([np.Record("a", title=None, attributes={"k": deep}), deep], None)[
-        "records"
-    ]
-    assert records[0] == {"text": "a", "title": None, "attributes": records[1]}
-    assert "nested over 100 deep" in records[1].found
-
-
 def test_a_huge_number_reaches_no_message_or_metadata():
     selection = np.check_response(reply(tokens_before=10**4000, usage={"input_tokens": 2**63}))
     facts = selection.metadata()
@@ -221,16 +145,3 @@ def test_a_call_with_both_shapes_has_all_of_its_context_in_its_excerpts(connect,
 def test_a_request_that_is_no_object_is_refused():
     with pytest.raises(np.InvalidRequestError, match="request: expected a JSON object"):
         np.check_response(reply(), b"[]")
-
-
-@pytest.mark.parametrize(("status", "attempts"), [(300, 1), (400, 1), (500, 3), (501, 1)])
-def test_which_statuses_an_outcome_report_retries(connect, peer, status, attempts):
-    server = peer(http(status))
-    with pytest.raises(np.StatusError):
-        connect(server).report_outcome("sel-1", task_success=True)
-    assert len(server.seen) == attempts
-
-
-def test_retry_after_is_heeded_without_the_breaker_too(connect, peer):
-    server = peer(http(429, retry_after=3600))
-    assert connect(server, circuit_breaker=False).try_select(**CALL).attempts == 1

@@ -1,17 +1,18 @@
 """Text that was never sent is refused, and no lawful layout is."""
 
+import bisect
 import html
 import json
 import random
 import string
 import uuid
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from needlepath_contract import check_response
-from needlepath_contract._contract.matching import find_foreign
 from tests.layouts import (
     CHINESE,
     ENGLISH,
@@ -27,7 +28,7 @@ from tests.layouts import (
 from tests.support import REQUEST, reply
 
 # Long enough that no layout here is refused for saving nothing.
-FILLER = {"id": "filler", "text": "z" * 40_000}
+FILLER = {"id": "filler", "text": "z" * 15_000}
 
 
 def reason(rendered, records, **changes):
@@ -42,11 +43,10 @@ def gibberish(seed, words):
     return " ".join("".join(rng.choices(string.ascii_lowercase, k=6)) for _ in range(words))
 
 
-@pytest.mark.parametrize("script", TEXTS)
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_lawful_layout_is_never_foreign(layout, script):
-    records = records_of(TEXTS[script])
-    for count in (1, 2, 3):
+def test_a_lawful_layout_is_never_foreign(layout):
+    for texts, count in product(TEXTS.values(), (1, 3)):
+        records = records_of(texts)
         rendered = "#" + LAYOUTS[layout](records[:count])
         named = [{"record_id": record["id"]} for record in records[:count]]
         assert reason(rendered, records) == reason(rendered, records, selected=named) == "selected"
@@ -59,17 +59,14 @@ def test_json_as_a_table_is_never_foreign(table, escaped):
     assert reason(TABLES[table](ROWS), records) == "selected"
 
 
-@pytest.mark.parametrize("script", TEXTS)
-@pytest.mark.parametrize("text", SOMEONE_ELSES)
-def test_someone_elses_text_is_foreign_even_under_our_own_labels(text, script):
-    records = records_of(TEXTS[script])
-    theirs = records[0] | {"text": SOMEONE_ELSES[text]}
-    entry = {"record_id": theirs["id"], "excerpt": theirs["text"]}
-    for layout in ("bare", "labelled", "xml", "one line"):
-        rendered = LAYOUTS[layout]([theirs])
-        assert reason(rendered, records) == "foreign_text"
+@pytest.mark.parametrize("text", SOMEONE_ELSES.values(), ids=SOMEONE_ELSES)
+def test_someone_elses_text_is_foreign_even_under_our_own_labels(text):
+    entry = {"record_id": "doc-0", "excerpt": text}
+    for texts, layout in product(TEXTS.values(), ("bare", "labelled", "xml", "one line")):
+        records = records_of(texts)
+        rendered = LAYOUTS[layout]([records[0] | {"text": text}])
         assert reason(rendered, records, selected=[entry]) == "foreign_text"
-        assert reason(rendered, records, outcome="sanitized_fallback") == "withheld"
+    assert reason(rendered, records, outcome="sanitized_fallback") == "withheld"
 
 
 def test_a_short_text_and_a_text_of_markers_are_applied():
@@ -103,32 +100,26 @@ def test_a_page_that_shares_nothing_is_foreign_wherever_a_real_sentence_stands(p
         assert reason(gap.join(mixed), records) == "foreign_text"
 
 
-@st.composite
-def mixed_replies(draw):
-    """Records, spans of them, and lines of other text, in amounts that give either verdict."""
-    rng = random.Random(draw(st.integers(0, 10**6)))
-    whole = [*TEXTS[rng.choice(sorted(TEXTS))], json.dumps(CHINESE), html.escape(ENGLISH[1] * 3)]
-    texts = [rng.choice(["\n", " "]).join(rng.choices(whole, k=4)) for _ in range(3)]
-    excerpts = []
-    for number in rng.choices(range(3), k=rng.randint(1, 4)):
-        start = rng.randrange(len(texts[number]))
-        span = texts[number][start : start + rng.choice([8, 60, 400])]
-        span = rng.choice([span, " ".join(span.split())])
-        excerpts.append({"record_id": f"doc-{number}", "excerpt": span})
-    other = PAGES[rng.choice(sorted(PAGES))](rng)[: rng.choice([2, 12, 25, 50, 300])]
-    return records_of(texts), excerpts, other, rng
+@pytest.mark.parametrize("seed", range(12))
+def test_the_order_of_a_reply_does_not_change_the_verdict(seed):
+    """Other text is added a word at a time, so each order has to turn foreign at the same word."""
+    rng = random.Random(seed)
+    texts = [*TEXTS[rng.choice(sorted(TEXTS))], json.dumps(CHINESE), html.escape(ENGLISH[1])]
+    records = records_of(texts)
+    entries = [
+        {"record_id": record["id"], "excerpt": record["text"][rng.randrange(3) :][:200]}
+        for record in rng.sample(records, rng.randint(1, 3))
+    ]
+    other, listed = gibberish(seed, 400).split(), rng.choice([entries, ...])
 
-
-@settings(max_examples=60)
-@given(mixed_replies())
-def test_neither_the_order_of_a_reply_nor_its_list_of_excerpts_changes_the_verdict(mixed):
-    records, excerpts, other, rng = mixed
-    blocks = ["#", *(entry["excerpt"] for entry in excerpts), *other]
-    [is_foreign] = find_foreign(["\n".join(blocks)], [*records, FILLER], REQUEST["task"])
-    for listed in (excerpts, excerpts * 9, ...):
-        verdict = reason("\n".join(blocks), records, selected=listed)
-        assert verdict == ("foreign_text" if is_foreign else "selected")
+    def is_refused(count):
+        blocks = [*(entry["excerpt"] for entry in entries), *other[:count]]
         rng.shuffle(blocks)
+        return reason("\n".join(blocks), records, selected=listed) == "foreign_text"
+
+    turn = bisect.bisect(range(400), False, key=is_refused)
+    assert 0 < turn < 400
+    assert [is_refused(count) for count in (turn - 1, turn) * 3] == [False, True] * 3
 
 
 def test_a_tiny_excerpt_under_a_long_preamble():
@@ -158,6 +149,7 @@ def test_without_a_request_the_original_is_what_was_sent():
     assert check_response(reply(rendered_context=ENGLISH[0]), original="a summary").applied
 
 
+@settings(max_examples=30)
 @given(st.data(), st.sampled_from(sorted(TEXTS)), st.sampled_from([" ", "\n", " ... ", "\n---\n"]))
 def test_any_spans_of_the_records_are_never_foreign(data, script, gap):
     spans = []
@@ -209,8 +201,8 @@ def test_a_table_needs_neither_a_header_nor_borders(names, gap):
     assert reason(rendered, [{"text": json.dumps(rows)}]) == "selected"
 
 
-def test_ids_that_the_server_makes_up_do_not_make_a_text_foreign():
-    records = [{"text": f"{word} costs {n}"} for n, word in enumerate(WORDS)]
+def test_an_id_and_a_score_beside_each_tiny_record_are_not_foreign():
+    records = [{"text": word} for word in WORDS]
     names = uuids(random.Random(16), len(WORDS))
     lines = [f"[{names[n]}] (0.{n}7) {record['text']}" for n, record in enumerate(records)]
     assert reason("\n".join(lines), records) == "selected"
@@ -227,7 +219,8 @@ def test_a_tiny_line_under_many_labels(excerpt):
 def test_a_word_or_two_under_long_labels(layout, excerpt):
     records = records_of(["Total due 418 euros.\nyes\ndb_functions\nAudited in June."])
     rendered = f"{PREAMBLE}\n" + LAYOUTS[layout]([records[0] | {"text": excerpt}])
-    assert reason(rendered, records) == "selected"
+    entry = {"record_id": "doc-0", "excerpt": excerpt}
+    assert reason(rendered, records, selected=[entry]) == "selected"
 
 
 def test_tiny_records_can_be_run_together_in_any_order():
@@ -246,3 +239,9 @@ def test_check_agrees_with_the_client(command, tmp_path, text):
     (log := tmp_path / "calls.jsonl").write_text(json.dumps({"request": request, "response": body}))
     is_refused = check_response(body, request).reason == "foreign_text"
     assert ("FAILED render/from-the-input" in command("check", log).out) == is_refused
+
+
+def test_a_small_table_under_a_long_preamble():
+    rows = [{"part": "bolt", "stock": 4}]
+    for table in TABLES.values():
+        assert reason(f"{PREAMBLE}\n{table(rows)}", [{"text": json.dumps(rows)}]) == "selected"

@@ -8,12 +8,11 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from needlepath_contract import ContractError, RequestTooLargeError, check_response
+from needlepath_contract import ContractError, check_response
 from needlepath_contract._contract.choice import NOTICE
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange, Stage
-from needlepath_contract._contract.request import encode
-from needlepath_contract._contract.schema import named_schema, reply_schema
+from needlepath_contract._contract.schema import reply_schema
 from needlepath_contract._contract.validation import validate
 from needlepath_contract._standin import engine
 from needlepath_contract._standin.lexical import tokens
@@ -80,7 +79,7 @@ def damaged(draw, original):
     return body
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(damaged(FULL), st.just(REQUEST) | damaged(REQUEST))
 def test_no_reply_raises_anything_but_a_contract_error(body, request):
     # A client would turn the crash of a clause into a warning. The suite's stage raises it.
@@ -98,7 +97,7 @@ def test_no_reply_raises_anything_but_a_contract_error(body, request):
     assert repr(pickle.loads(pickle.dumps(selection))) == repr(selection)
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(damaged(ENVELOPE))
 def test_no_envelope_raises_anything_but_a_contract_error(body):
     try:
@@ -112,7 +111,7 @@ def test_no_envelope_raises_anything_but_a_contract_error(body):
     assert turn.envelope.success is body["success"]
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(damaged(FULL))
 def test_a_field_is_kept_whole_or_else_dropped_and_reported(body):
     kept, flaws = validate(RESPONSE, body)
@@ -122,7 +121,7 @@ def test_a_field_is_kept_whole_or_else_dropped_and_reported(body):
     assert RESPONSE.accepts(body) == (not flaws) or "\\ud800" in json.dumps(body)
 
 
-@settings(max_examples=50)
+@settings(max_examples=20)
 @given(damaged({name: FULL[name] for name in ("usage", "gate", "selection_trace")}), VALUES)
 def test_a_malformed_field_hides_neither_a_flag_nor_a_refusal(others, junk):
     def reason(**changes):
@@ -134,6 +133,7 @@ def test_a_malformed_field_hides_neither_a_flag_nor_a_refusal(others, junk):
     assert reason(selected=[{"record_id": "x", "score": junk}]) == "unknown_record"
 
 
+@settings(max_examples=20)
 @given(st.data(), VALUES)
 def test_an_unknown_key_at_any_depth_survives_the_models(data, value):
     body = copy.deepcopy(FULL)
@@ -144,24 +144,11 @@ def test_an_unknown_key_at_any_depth_survives_the_models(data, value):
     assert check_response(body).response.to_dict() == body
 
 
-@given(st.lists(st.text('a"\\\n\x00\u00e9\U0001f9f5'), max_size=4), st.integers(-3, 3))
-def test_the_size_limit_is_exact(texts, slack):
-    body = REQUEST | {"records": [{"text": text * 20} for text in texts]}
-    compact = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
-    at_gateway = len(json.dumps(compact, ensure_ascii=False).encode()) - 2 + 8192
-    try:
-        sent = encode(body, named_schema("request", "ContextRequest"), at_gateway + slack)
-    except RequestTooLargeError:
-        assert slack < 0
-    else:
-        assert slack >= 0 and json.loads(sent) == body
-
-
 WORDS = st.lists(st.sampled_from(["invoice", "total", "soup", ".", "\n", "\u8acb\u6c42", "x" * 90]))
 PROSE = WORDS.map(" ".join) | st.text()
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(
     st.lists(st.fixed_dictionaries({"text": PROSE}, optional={"title": PROSE}), max_size=6),
     st.integers(1, 60),

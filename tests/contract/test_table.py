@@ -1,4 +1,4 @@
-"""How clauses are defined, and what becomes of one that crashes."""
+"""The table: what becomes of a clause that crashes, and the page that is made from it."""
 
 import json
 
@@ -6,36 +6,10 @@ import pytest
 
 from needlepath_contract import ContractError, estimate_tokens
 from needlepath_contract._contract import table
-from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange, Stage
-from needlepath_contract._contract.schema import named_schema, reply_schema
+from needlepath_contract._contract.schema import reply_schema
+from tests import clause_page
 from tests.support import PRIVATE, RECORDS, REQUEST, reply
-
-
-@pytest.mark.parametrize(
-    "needs",
-    [
-        {"reply": ["token_after"]},
-        {"reply": "tokens_after"},
-        {"request": ["tokens_after"]},
-        {"facts": ["selecton"]},
-        {"probe": "twin"},
-    ],
-)
-def test_a_mistyped_need_is_refused_when_the_clause_is_defined(needs):
-    with pytest.raises(ValueError, match=r"unknown needs"):
-        CLAUSES.must("new/clause", "Text.", **needs)(lambda exchange: True)
-    assert "new/clause" not in CLAUSES.clauses
-
-
-def test_an_id_is_used_once():
-    with pytest.raises(ValueError, match="twice"):
-        CLAUSES.must("echo/exact", "Text.")(lambda exchange: True)
-
-
-def test_the_vocabulary_is_in_the_spec():
-    assert CLAUSES.reply_fields <= reply_schema("select").fields.keys()
-    assert CLAUSES.request_fields <= {*named_schema("request", "ContextRequest").fields, "text"}
 
 
 @pytest.mark.parametrize("fatal", [False, True])
@@ -65,3 +39,8 @@ def test_no_clause_is_sampled(command, tmp_path):
         lines = [json.dumps({"request": REQUEST, "response": body}) for body in replies]
         log.write_text("\n".join(lines))
         assert command("check", "--strict", log).status == status
+
+
+def test_the_clause_page_is_current():
+    advice = "run python -m tests.clause_page"
+    assert clause_page.PAGE.read_text("utf-8") == clause_page.render(), advice

@@ -1,10 +1,12 @@
 """What becomes of a malformed field, how it is worded, and which clause it breaks."""
 
 import math
+import subprocess
+import sys
 
 import pytest
 
-from needlepath_contract import check_response
+from needlepath_contract import ContractError, check_response
 from needlepath_contract._contract.choice import choose
 from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.exchange import Exchange, Stage
@@ -49,34 +51,66 @@ def test_a_broken_bound_is_never_fatal(required, kept):
     assert (usable, [each.clause for each in violations]) == (kept, ["fields/optional-types"])
 
 
-@pytest.mark.parametrize("item", [5, {}, {"record_id": "a", "score": "high"}])
-def test_the_warnings_of_one_field_are_bounded(item):
-    selection = check_response(reply(selected=[item] * 5000, records_selected=1, usage=5))
+class Watched(list):
+    """A list that counts how many of its items Python code reads."""
+
+    read = 0
+
+    def __iter__(self):
+        for self.read, item in enumerate(super().__iter__()):
+            yield item
+
+
+@pytest.mark.parametrize("is_in_a_union", [False, True])
+def test_only_the_first_of_a_million_bad_items_are_read(is_in_a_union):
+    items = Watched(["5"] * 1_000_000)
+    in_a_union, plain = {"selection_trace": {"records": items}}, {"attempted_budget_tokens": items}
+    selection = check_response(reply(**(in_a_union if is_in_a_union else plain), usage=5))
     assert len(selection.warnings) < 100 and "$.usage" in str(selection.warnings)
+    assert 0 < items.read < 10_000
+
+
+def test_jsonschema_is_imported_only_to_explain_a_no():
+    script = f"""
+import sys
+from needlepath_contract import check_response
+for body in {[reply(), reply(usage=5)]}:
+    check_response(body)
+    print("jsonschema" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert done.stdout.split() == [b"False", b"True"]
+
+
+def test_a_value_that_cannot_be_printed_is_still_refused():
+    with pytest.raises(ContractError, match="rendered_context"):
+        check_response(reply(rendered_context=[10**5000]))
 
 
 @pytest.mark.parametrize(
     ("field", "value", "said"),
     [
-        ({"type": ["number", "null"]}, math.inf, ("null or number", "inf")),
+        ({"type": ["number", "null"]}, math.inf, ("a valid value", "inf")),
         ({"type": ["integer"]}, 1.5, ("integer", "number")),
         ({"enum": ["a"]}, PRIVATE, ('one of "a"', "another string")),
         ({"maximum": 3}, 4, ("maximum 3", "4")),
-        ({"pattern": "^a$"}, "a\n", ('pattern "^a$"', "string")),
+        ({"pattern": "^a$"}, "b", ('pattern "^a$"', "string")),
+        ({"pattern": "^a$"}, "a\n", ("a valid value", "string")),
+        ({"pattern": "^\\p{L}$"}, "1", ("a valid value", "string")),
         ({"items": {"type": ["integer"]}, "minItems": 2}, [1], ("minItems 2", "array")),
         ({"anyOf": [{"type": ["object"]}, {"type": ["null"]}]}, 5, ("null or object", "integer")),
         (
             {"anyOf": [{"properties": {"a": {}}, "required": ["a"]}, {"type": ["null"]}]},
             {},
-            ("a value", "no such field"),
+            ("a valid value", "no such field"),
         ),
         (
             {"properties": {"a": {}}, "anyOf": [{"required": ["a"]}]},
             {},
-            ("one of the allowed forms", "object"),
+            ("a valid value", "no such field"),
         ),
-        ({"propertyNames": {"maxLength": 1}}, {PRIVATE: 1}, ("its propertyNames", "object")),
-        (False, 1, ("its not", "1")),
+        ({"propertyNames": {"maxLength": 1}}, {PRIVATE: 1}, ("maxLength 1", "string")),
+        (False, 1, ("a valid value", "1")),
     ],
 )
 def test_how_a_mismatch_is_worded(field, value, said):

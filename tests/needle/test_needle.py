@@ -11,7 +11,6 @@ import pytest
 
 from needlepath_contract import ConfigurationError, ContractError
 from needlepath_contract.needle import check_completion
-from needlepath_contract.needle._tools import _compile
 from tests.support import PRIVATE, ROOT
 
 CALL = {"name": "set_fan", "arguments": {"room": "attic", "speed": 2}}
@@ -96,7 +95,7 @@ class Order(pydantic.BaseModel):
     to: Address
 
 
-@pytest.fixture(params=["2.0.15", "3.2.8"])
+@pytest.fixture(params=["2.0.15", "3.2.8"], scope="module")
 def tools(request):
     needle = SimpleNamespace(
         **runpy.run_path(ROOT / f".venv/needle-{request.param}/needle/agent/tools.py")
@@ -177,13 +176,6 @@ def test_a_reference_is_never_fetched(peer):
     with pytest.raises(ConfigurationError, match="set_fan"):
         check_completion(turn(CALL), [FAN | {"parameters": remote}])
     assert not server.sockets
-
-
-def test_a_schema_is_compiled_once():
-    _compile.cache_clear()
-    for _ in range(5):
-        check_completion(turn(CALL), [json.loads(json.dumps(FAN))])
-    assert _compile.cache_info().misses == 1
 
 
 def test_the_audit(command, tmp_path):

@@ -1,15 +1,9 @@
 """Budgets, fixed and adaptive. An adaptive budget is a ladder of sizes, tried in turn."""
 
-from needlepath_contract._contract.clauses.base import must, should
+from needlepath_contract._contract.clauses.base import at_most, must, should
 from needlepath_contract._contract.exchange import Exchange
-from needlepath_contract._contract.original import task_ids
 from needlepath_contract._contract.schema import Json, Mismatch
 from needlepath_contract._contract.table import Fact, Verdict
-
-# The reference says that a selection is made under its budget, but not that headings count toward
-# it, nor that a tiny budget is taken at its word.
-_SMALLEST_BUDGET = 64
-_OVERRUN_DIVISOR = 4
 
 
 def _ladder(budget: Json) -> list[int] | None:
@@ -20,22 +14,15 @@ def _ladder(budget: Json) -> list[int] | None:
     return [adaptive["initial_tokens"], *(adaptive.get("escalation_tokens") or [])]
 
 
-def _has_required_records(exchange: Exchange) -> bool:
-    return bool(task_ids(exchange.request, "required_record_ids"))
-
-
-def _highest_budget(budget: Json) -> int:
-    highest: int = max([budget["max_context_tokens"], *(_ladder(budget) or [])])
-    return highest
+def _highest(budget: Json) -> int:
+    return int(max([budget["max_context_tokens"], *(_ladder(budget) or [])]))
 
 
 def _is_within(limit: int, exchange: Exchange) -> Verdict:
-    after = exchange.reply["tokens_after"]
-    if after <= limit:
-        return True
-    if _has_required_records(exchange) or exchange.was_rewritten:
+    verdict = at_most(limit, exchange.reply["tokens_after"], "$.tokens_after")
+    if verdict is not True and (exchange.required_ids or exchange.was_rewritten):
         return None
-    return Mismatch("$.tokens_after", f"at most {limit}", after)
+    return verdict
 
 
 def _is_a_tidy_ladder(budget: Json) -> bool:
@@ -55,8 +42,8 @@ def _is_a_tidy_ladder(budget: Json) -> bool:
     request=["budget", "task"],
 )
 def selection_is_near_the_budget(exchange: Exchange) -> Verdict:
-    budget = max(_highest_budget(exchange.request["budget"]), _SMALLEST_BUDGET)
-    return _is_within(budget + budget // _OVERRUN_DIVISOR, exchange)
+    # The reference does not say that headings count, nor that a tiny budget is taken at its word.
+    return _is_within(max(_highest(exchange.request["budget"]), 64) * 5 // 4, exchange)
 
 
 @should(
@@ -68,10 +55,8 @@ def selection_is_near_the_budget(exchange: Exchange) -> Verdict:
 )
 def selection_fits_the_budget(exchange: Exchange) -> Verdict:
     budget = exchange.request["budget"]
-    limit = _highest_budget(budget)
-    if _ladder(budget):
-        limit = min(limit, exchange.reply.get("budget_tokens") or limit)
-    return _is_within(limit, exchange)
+    rung = exchange.reply.get("budget_tokens") if _ladder(budget) else None
+    return _is_within(min(_highest(budget), rung or _highest(budget)), exchange)
 
 
 @should(
@@ -113,9 +98,7 @@ def ladder_is_climbed_in_order(exchange: Exchange) -> Verdict:
     tried = exchange.reply["attempted_budget_tokens"]
     if not tried or not _is_a_tidy_ladder(exchange.request["budget"]):
         return None
-    if tried == sorted(tried):
-        return True
-    return Mismatch("$.attempted_budget_tokens", "rising budgets", tried[:10])
+    return tried == sorted(tried) or Mismatch("$.attempted_budget_tokens", "a rise", tried[:10])
 
 
 @should(
@@ -130,7 +113,6 @@ def ladder_is_the_one_sent(exchange: Exchange) -> Verdict:
     ladder, ceiling = _ladder(budget), budget["max_context_tokens"]
     if not ladder or not _is_a_tidy_ladder(budget):
         return None
-
     if not tried or tried != [*ladder, ceiling][: len(tried)]:
         return Mismatch("$.attempted_budget_tokens", f"the start of {ladder[:10]}", tried[:10])
     used = exchange.reply.get("budget_tokens") or tried[-1]
@@ -144,9 +126,8 @@ def ladder_is_the_one_sent(exchange: Exchange) -> Verdict:
 )
 def fixed_budget_has_no_verdict(exchange: Exchange) -> Verdict:
     budget = exchange.request["budget"]
-    if "safety" not in exchange.reply:
-        return None
-    if _ladder(budget) is not None or budget.get("require_evidence_coverage"):
+    may_have_one = _ladder(budget) is not None or budget.get("require_evidence_coverage")
+    if may_have_one or "safety" not in exchange.reply:
         return None
     return exchange.reply["safety"] is None or Mismatch("$.safety", "null", "a verdict")
 
@@ -162,13 +143,9 @@ def selection_keeps_to_the_caps(exchange: Exchange) -> Verdict:
     budget, count = exchange.request["budget"], exchange.reply["records_selected"]
     most_records = budget.get("max_records")
     most_tokens = budget.get("max_excerpt_tokens_per_record")
-    if not (most_records or most_tokens) or _has_required_records(exchange):
+    if not (most_records or most_tokens) or exchange.required_ids:
         return None
-
-    if most_records and count > most_records:
-        return Mismatch("$.records_selected", f"at most {most_records}", count)
     for index, entry in enumerate(exchange.reply.get("selected") or []):
-        size = entry.get("selected_tokens") or 0
-        if most_tokens and size > most_tokens:
-            return Mismatch(f"$.selected[{index}].selected_tokens", f"at most {most_tokens}", size)
-    return True
+        if most_tokens and (size := entry.get("selected_tokens") or 0) > most_tokens:
+            return at_most(most_tokens, size, f"$.selected[{index}].selected_tokens")
+    return at_most(most_records or count, count, "$.records_selected")

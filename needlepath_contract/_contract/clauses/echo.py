@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import zip_longest
 
 from needlepath_contract._contract.clauses.base import must
 from needlepath_contract._contract.exchange import Exchange
@@ -32,15 +33,10 @@ def id_is_echoed_exactly(exchange: Exchange) -> Verdict:
 
     is_secret = holds_key(sent, exchange.api_key)
     expected = "the id that was sent" if is_secret else json.dumps(sent[:200])
-    found = f"{exchange.quote(echo)}, which differs at character {_first_difference(sent, echo)}"
+    pairs = enumerate(zip_longest(sent, echo), start=1)
+    position = next(position for position, (ours, theirs) in pairs if ours != theirs)
+    found = f"{exchange.quote(echo)}, which differs at character {position}"
     return Mismatch("$.request_id", expected, found)
-
-
-def _first_difference(sent: str, echo: str) -> int:
-    for position, (ours, theirs) in enumerate(zip(sent, echo, strict=False), start=1):
-        if ours != theirs:
-            return position
-    return min(len(sent), len(echo)) + 1
 
 
 @must(

@@ -2,45 +2,34 @@
 
 import re
 from itertools import pairwise
+from typing import Any
 
-from needlepath_contract._contract.clauses.base import must, should
+from needlepath_contract._contract.clauses.base import at_most, lacks, must, should
 from needlepath_contract._contract.exchange import Exchange, Stage
-from needlepath_contract._contract.original import task_ids, texts_in
-from needlepath_contract._contract.schema import Json, Mismatch
+from needlepath_contract._contract.original import task_ids
+from needlepath_contract._contract.schema import Mismatch
 from needlepath_contract._contract.table import Fact, Verdict
 
 _TEXT_ID = re.compile(r"sha256:[0-9a-f]{16}")
 
 
-def _autochunk(exchange: Exchange) -> bool | None:
+def _autochunk(exchange: Exchange) -> Any:
     """Whether the engine may split long records, or None if the request did not say."""
-    flag: bool | None = exchange.request["budget"].get("autochunk")
-    return flag
+    return exchange.request["budget"].get("autochunk")
 
 
-def _selected_ids(exchange: Exchange) -> list[str]:
-    return exchange.selected_ids or []
-
-
-def _records_by_unique_id(exchange: Exchange) -> dict[str, Json]:
-    """The records, if an id names exactly one whole record. Otherwise nothing."""
-    by_id = exchange.records_by_id or {}
-    if len(by_id) != len(exchange.request["records"]) or _autochunk(exchange):
-        return {}
-    return by_id
+def _whole_record_ids(exchange: Exchange) -> list[str]:
+    """The selected ids, if each names exactly one whole record. Otherwise none."""
+    are_unique = len(exchange.records_by_id or {}) == len(exchange.request["records"])
+    return exchange.selected_ids or [] if are_unique and not _autochunk(exchange) else []
 
 
 def _could_be_merged_or_dropped(exchange: Exchange) -> bool:
     """Whether any record is blank, muted or a repeat, so that an engine might not count it."""
     records = exchange.request["records"]
-    different_texts = {text.strip() for text in texts_in(exchange.request)} - {""}
-    ids = [record["id"] for record in records if record.get("id")]
-    return (
-        len(different_texts) < len(records)
-        or len(set(ids)) < len(ids)
-        or any(record.get("importance") == 0 for record in records)
-        or exchange.was_rewritten
-    )
+    texts = {record["text"].strip() for record in records if record.get("importance") != 0} - {""}
+    ids = {record.get("id") or index for index, record in enumerate(records)}
+    return min(len(texts), len(ids)) < len(records) or exchange.was_rewritten
 
 
 @must(
@@ -49,11 +38,10 @@ def _could_be_merged_or_dropped(exchange: Exchange) -> bool:
     reply=["records_selected", "records_available"],
 )
 def selected_is_within_available(exchange: Exchange) -> Verdict:
-    count: int = exchange.reply["records_selected"]
-    available: int = exchange.reply["records_available"]
+    reply = exchange.reply
     # With autochunk, one figure may count records and the other their pieces.
-    most: int = available + max(0, exchange.reply.get("records_expanded") or 0)
-    return count <= most or Mismatch("$.records_selected", f"at most {most}", count)
+    most = reply["records_available"] + max(0, reply.get("records_expanded") or 0)
+    return at_most(most, reply["records_selected"], "$.records_selected")
 
 
 @must(
@@ -63,11 +51,8 @@ def selected_is_within_available(exchange: Exchange) -> Verdict:
     request=["records", "budget"],
 )
 def available_is_within_sent(exchange: Exchange) -> Verdict:
-    if _autochunk(exchange):
-        return None
-    sent = len(exchange.request["records"])
-    available: int = exchange.reply["records_available"]
-    return available <= sent or Mismatch("$.records_available", f"at most {sent}", available)
+    sent, available = len(exchange.request["records"]), exchange.reply["records_available"]
+    return None if _autochunk(exchange) else at_most(sent, available, "$.records_available")
 
 
 @should(
@@ -78,13 +63,10 @@ def available_is_within_sent(exchange: Exchange) -> Verdict:
     request=["records"],
 )
 def every_record_is_considered(exchange: Exchange) -> Verdict:
-    sent = len(exchange.request["records"])
-    available: int = exchange.reply["records_available"]
-    if available >= sent:
-        return True
-    if _could_be_merged_or_dropped(exchange):
+    sent, available = len(exchange.request["records"]), int(exchange.reply["records_available"])
+    if available < sent and _could_be_merged_or_dropped(exchange):
         return None
-    return Mismatch("$.records_available", sent, available)
+    return available >= sent or Mismatch("$.records_available", sent, available)
 
 
 @must(
@@ -97,9 +79,8 @@ def selected_has_an_entry_for_each(exchange: Exchange) -> Verdict:
     listed, count = len(reply["selected"]), reply["records_selected"]
     if listed == count:
         return True
-    if listed and "records_expanded" in reply and len(set(_selected_ids(exchange))) == count:
+    if listed and "records_expanded" in reply and len(set(exchange.selected_ids or [])) == count:
         return True  # With autochunk, the count may be of records and the entries of pieces.
-
     detail_was_asked_for = request is not None and request.get("return_per_record") is not False
     is_selection = reply.get("outcome") == "engaged" and not reply.get("fallback_used")
     if not listed and not (detail_was_asked_for and is_selection):
@@ -120,21 +101,19 @@ def detail_can_be_turned_off(exchange: Exchange) -> Verdict:
     return listed == 0 or Mismatch("$.selected", "no entries", listed)
 
 
-@must(
-    "records/known-ids",
-    "A selection names only records that were sent.",
-    request=["records"],
-)
+@must("records/known-ids", "A selection names only records that were sent.", request=["records"])
 def selected_ids_were_sent(exchange: Exchange) -> Verdict:
     # This and `records/required-kept` read the ids even of a `selected` that is malformed, as the
     # choice of context does, so that a reply which a client refuses never passes them.
     unknown = exchange.unknown_ids()
     if unknown is None or not exchange.selected_ids:
         return None
-    if not unknown:
-        return True
-    path = f"$.selected[{_selected_ids(exchange).index(unknown[0])}].record_id"
-    return Mismatch(path, "an id that was sent", exchange.quote(unknown[0]))
+    return not unknown or _wrong_id(unknown[0], "an id that was sent", exchange)
+
+
+def _wrong_id(name: str, expected: str, exchange: Exchange) -> Mismatch:
+    path = f"$.selected[{(exchange.selected_ids or []).index(name)}].record_id"
+    return Mismatch(path, expected, exchange.quote(name))
 
 
 @must(
@@ -161,30 +140,19 @@ def empty_input_gives_an_empty_selection(exchange: Exchange) -> Verdict:
     request=["records", "budget"],
 )
 def ties_keep_their_order(exchange: Exchange) -> Verdict:
-    twins = _selected_twins(exchange)
-    if not twins:
-        return None
-    places = {name: place for place, name in enumerate(exchange.records_by_id or {})}
-    for first, second in twins:
-        if places[first] > places[second]:
-            expected = f"records[{places[second]}] before records[{places[first]}]"
-            return Mismatch("$.selected", expected, "the reverse")
-    return True
-
-
-def _selected_twins(exchange: Exchange) -> list[tuple[str, str]]:
-    """The neighbours in `selected` that have one score, and that differ in nothing but their id."""
-    twins = []
-    for earlier, later in pairwise(exchange.reply["selected"]):
-        if earlier.get("score") is None or earlier["score"] != later.get("score"):
-            continue
-        records = _records_by_unique_id(exchange)
-        first, second = earlier.get("record_id"), later.get("record_id")
-        are_known = first in records and second in records
-        if are_known and records[first] == records[second] | {"id": first}:
-            twins.append((first, second))
-    # A task that names records may put them first.
-    return [] if task_ids(exchange.request, "required_record_ids", "parent_record_ids") else twins
+    records = exchange.records_by_id or {}
+    places: dict[str, int] = {}
+    scores = [entry.get("score") for entry in exchange.reply["selected"]]
+    entries = zip(_whole_record_ids(exchange), scores, strict=False)
+    for (first, score), (second, next_score) in pairwise(entries):
+        is_a_tie = score is not None and score == next_score and second in records
+        if is_a_tie and records.get(first) == records[second] | {"id": first}:
+            if task_ids(exchange.request, "required_record_ids", "parent_record_ids"):
+                return None  # A task that names records may put them first.
+            places = places or {name: place for place, name in enumerate(records)}
+            if places[first] > places[second]:
+                return _wrong_id(first, "the record that was sent first", exchange)
+    return True if places else None
 
 
 @should(
@@ -209,14 +177,12 @@ def required_records_are_kept(exchange: Exchange) -> Verdict:
     request=["records", "budget"],
 )
 def zero_importance_is_not_selected(exchange: Exchange) -> Verdict:
-    records = exchange.request["records"]
+    records, ids = exchange.request["records"], _whole_record_ids(exchange)
     muted = {record.get("id") for record in records if record.get("importance") == 0}
-    if not muted or not exchange.reply["selected"] or not _records_by_unique_id(exchange):
+    if not muted or not ids:
         return None
-    for index, name in enumerate(_selected_ids(exchange)):
-        if name in muted and name not in task_ids(exchange.request, "required_record_ids"):
-            return Mismatch(f"$.selected[{index}]", "no record of zero importance", "one")
-    return True
+    wrong = [name for name in ids if name in muted and name not in exchange.required_ids]
+    return not wrong or _wrong_id(wrong[0], "no record of zero importance", exchange)
 
 
 @should(
@@ -228,8 +194,7 @@ def zero_importance_is_not_selected(exchange: Exchange) -> Verdict:
     request=["records", "budget"],
 )
 def no_record_is_selected_twice(exchange: Exchange) -> Verdict:
-    ids = _selected_ids(exchange)
-    if not ids or not _records_by_unique_id(exchange):
+    if not (ids := _whole_record_ids(exchange)):
         return None
     return len(set(ids)) == len(ids) or Mismatch("$.selected", "distinct ids", "a repeated id")
 
@@ -242,12 +207,10 @@ def no_record_is_selected_twice(exchange: Exchange) -> Verdict:
     request=["text"],
 )
 def pieces_of_text_are_named_by_hash(exchange: Exchange) -> Verdict:
-    ids = _selected_ids(exchange)
-    for index, name in enumerate(ids):
+    for name in exchange.selected_ids or []:
         if not _TEXT_ID.fullmatch(name):
-            path = f"$.selected[{index}].record_id"
-            return Mismatch(path, _TEXT_ID.pattern, exchange.quote(name))
-    return True if ids else None
+            return _wrong_id(name, _TEXT_ID.pattern, exchange)
+    return True if exchange.selected_ids else None
 
 
 @should(
@@ -274,11 +237,8 @@ def trace_accounts_for_every_record(exchange: Exchange) -> Verdict:
     request=["budget"],
 )
 def expansion_needs_autochunk(exchange: Exchange) -> Verdict:
-    if _autochunk(exchange) is not None:
-        return None
-    if "records_expanded" in exchange.raw_reply:
-        return Mismatch("$.records_expanded", "no such key", "one")
-    return True
+    is_unset = _autochunk(exchange) is None
+    return lacks("records_expanded", exchange.raw_reply, "$") if is_unset else None
 
 
 @should(
@@ -291,9 +251,8 @@ def expansion_needs_autochunk(exchange: Exchange) -> Verdict:
 def autochunk_is_not_ignored(exchange: Exchange) -> Verdict:
     if not _autochunk(exchange):
         return None
-    if exchange.raw("records_expanded") is None:
-        return Mismatch("$.records_expanded", "a count, even if it is 0", "none")
-    return True
+    is_counted = exchange.raw("records_expanded") is not None
+    return is_counted or Mismatch("$.records_expanded", "a count, even if it is 0", "none")
 
 
 @must(

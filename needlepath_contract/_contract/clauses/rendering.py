@@ -6,8 +6,6 @@ at words, and leave it to `matching` to say whether a text is from the input.
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 from needlepath_contract._contract.choice import is_blank
@@ -15,41 +13,42 @@ from needlepath_contract._contract.clauses.base import must, should
 from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.matching import find_foreign, words
 from needlepath_contract._contract.original import has_context, records_in, text_of, texts_in
-from needlepath_contract._contract.schema import Json, Mismatch
+from needlepath_contract._contract.schema import Mismatch
 from needlepath_contract._contract.table import Fact, Verdict
 
 _JSON_KEY = re.compile(r'"([A-Za-z_]\w*)"\s*:')
 _PLACE_OF_A_SKIP = re.compile(r"\n|\.\.\.|\u2026|[.!?]\s")
-# A shorter record could be in a rendering by chance, or as a label.
-_SHORTEST_DISTINCTIVE_RECORD = 24
+_LONGEST_LABEL = 23  # A record of no more characters could be in a rendering by chance.
 
 
-def _excerpts(entries: Iterable[tuple[int, Json]]) -> dict[str, str]:
-    """The excerpts of these numbered entries of `selected`, by path, but for the blank ones."""
-    texts = {f"$.selected[{index}].excerpt": entry.get("excerpt") for index, entry in entries}
-    return {path: text for path, text in texts.items() if text and not is_blank(text)}
+def _excerpts(exchange: Exchange) -> dict[str, str]:
+    """The excerpts that are not blank, by path."""
+    texts = enumerate(entry.get("excerpt") for entry in exchange.reply.get("selected") or [])
+    return {f"$.selected[{n}].excerpt": text for n, text in texts if text and not text.isspace()}
 
 
-def _excerpts_by_source(exchange: Exchange) -> Iterator[tuple[list[Any], str, dict[str, str]]]:
-    """Each record with its text and its excerpts. If ids do not tell, all the records at once."""
+def _altered_excerpts(exchange: Exchange) -> list[tuple[list[Any], str, dict[str, str]]]:
+    """Each quoted record, its text, and those of its excerpts that are not in it word for word.
+
+    If the ids do not tell which record an excerpt is from, all the records are taken as one.
+    """
     records, by_id = records_in(exchange.raw_request or {}), exchange.records_by_id or {}
-    has_unique_ids = len(by_id) == len(records)
-    groups = defaultdict(list)
+    groups: dict[str | None, tuple[list[Any], str, dict[str, str]]] = {}
     for index, entry in enumerate(exchange.reply["selected"]):
-        groups[entry.get("record_id") if has_unique_ids else None].append((index, entry))
-    for name, entries in groups.items():
-        sources = [by_id.get(name)] if has_unique_ids else records
-        text, excerpts = "\n".join(filter(None, map(text_of, sources))), _excerpts(entries)
-        if text and excerpts:
-            yield sources, text, excerpts
+        name = entry.get("record_id") if len(by_id) == len(records) else None
+        if (excerpt := entry.get("excerpt")) and name not in groups:
+            sources = records if name is None else [by_id.get(name)]
+            groups[name] = sources, "\n".join(filter(None, map(text_of, sources))), {}
+        if excerpt and excerpt not in groups[name][1]:
+            groups[name][2][f"$.selected[{index}].excerpt"] = excerpt
+    return [(sources, text, altered) for sources, text, altered in groups.values() if text]
 
 
-def _first_foreign(texts: dict[str, str], records: list[Any]) -> str | None:
-    """The path of the first of these texts that, however short, is not from the records."""
-    verdicts = find_foreign(list(texts.values()), records, any_length=True) if texts else []
-    return next(
-        (path for path, is_foreign in zip(texts, verdicts, strict=True) if is_foreign), None
-    )
+def _are_all_quotations(texts: dict[str, str], records: list[Any]) -> Verdict:
+    """Whether each of these texts, however short, is from the records."""
+    verdicts = find_foreign(texts.values(), records) if texts else []
+    paths = [path for path, is_foreign in zip(texts, verdicts, strict=True) if is_foreign]
+    return not paths or Mismatch(paths[0], "text that was sent", "text that was never sent")
 
 
 @must(
@@ -59,9 +58,8 @@ def _first_foreign(texts: dict[str, str], records: list[Any]) -> str | None:
     reply=["rendered_context"],
 )
 def selection_is_always_rendered(exchange: Exchange) -> Verdict:
-    if is_blank(exchange.reply["rendered_context"]):
-        return Mismatch("$.rendered_context", "the selection", "a blank string")
-    return True
+    is_rendered = not is_blank(exchange.reply["rendered_context"])
+    return is_rendered or Mismatch("$.rendered_context", "the selection", "a blank string")
 
 
 @must(
@@ -79,16 +77,16 @@ def rendering_is_from_the_input(exchange: Exchange) -> Verdict:
     owes_the_input = exchange.was_rewritten or reply.get("selection_error")
     if reply.get("outcome") == "blocked" or (stood_aside and not owes_the_input):
         return None  # These may render a placeholder.
+    if exchange.has_foreign_text:
+        return Mismatch("$.rendered_context", "text that was sent", "text that was never sent")
+    if exchange.stage is not Stage.SUITE or exchange.was_rewritten:
+        return True
 
-    path = "$.rendered_context" if exchange.has_foreign_text else None
-    if not path and exchange.stage is Stage.SUITE and not exchange.was_rewritten:
-        # The suite's records are whole sentences, so no selection from them is too short to judge.
-        if all(map(is_blank, texts_in(exchange.request))):
-            return None
-        texts = {"$.rendered_context": reply["rendered_context"]}
-        texts |= _excerpts(enumerate(reply.get("selected") or []))
-        path = _first_foreign(texts, records_in(exchange.request))
-    return Mismatch(path, "text that was sent", "text that was never sent") if path else True
+    # The suite's records are whole sentences, so no selection from them is too short to judge.
+    sent = "\n".join(texts_in(exchange.request))
+    texts = {"$.rendered_context": reply["rendered_context"], **_excerpts(exchange)}
+    altered = {path: text for path, text in texts.items() if text not in sent}
+    return None if is_blank(sent) else _are_all_quotations(altered, records_in(exchange.request))
 
 
 @should(
@@ -99,13 +97,8 @@ def rendering_is_from_the_input(exchange: Exchange) -> Verdict:
     reply=["selected"],
 )
 def excerpts_are_extractive(exchange: Exchange) -> Verdict:
-    verdict: Verdict = None
-    for records, source, excerpts in _excerpts_by_source(exchange):
-        altered = {path: text for path, text in excerpts.items() if text not in source}
-        if path := _first_foreign(altered, records):
-            return Mismatch(path, "words of its record", "other text")
-        verdict = True
-    return verdict
+    verdicts = [_are_all_quotations(texts, each) for each, _, texts in _altered_excerpts(exchange)]
+    return next((verdict for verdict in verdicts if verdict is not True), bool(verdicts) or None)
 
 
 @must(
@@ -116,40 +109,23 @@ def excerpts_are_extractive(exchange: Exchange) -> Verdict:
     reply=["selected"],
 )
 def plain_excerpts_are_not_re_encoded(exchange: Exchange) -> Verdict:
+    """The names that `excerpt_format` can take are not published, so only the text is judged."""
     if (exchange.raw_request or {}).get("render_format") not in (None, "plain"):
         return None
-    verdict: Verdict = None
-    for _, source, excerpts in _excerpts_by_source(exchange):
-        if '":' in source and (path := _first_re_encoded(excerpts, source)):
-            return Mismatch(path, "the record's JSON as it was sent", "another encoding of it")
-        verdict = True
-    return verdict
-
-
-def _first_re_encoded(excerpts: dict[str, str], source: str) -> str | None:
-    """The path of an excerpt that has two keys of the JSON in `source`, but not as JSON has them.
-
-    The names that `excerpt_format` can take are not published, so only the text is judged.
-    """
-    suspects = {
-        path: text
-        for path, text in excerpts.items()
-        if not _JSON_KEY.search(text) and text not in source
-    }
-    if not suspects:
-        return None
-    keys, unspaced_source = set(_JSON_KEY.findall(source)), "".join(source.split())
-    for path, excerpt in suspects.items():
-        bare_keys: set[str] = set()
-        for piece in _PLACE_OF_A_SKIP.split(excerpt):
+    groups = _altered_excerpts(exchange)
+    for _, source, altered in groups:
+        keys = set(_JSON_KEY.findall(source)) if altered else set()
+        unspaced = "".join(source.split()) if keys else ""
+        for path, excerpt in altered.items():
             # Prose inside a JSON string can use a key's name too, but is in the source as it is.
-            unspaced = "".join(piece.split())
-            spellings = (unspaced, json.dumps(unspaced)[1:-1])
-            if not any(spelling in unspaced_source for spelling in spellings):
-                bare_keys |= keys.intersection(re.findall(r"\w+", piece))
-        if len(bare_keys) >= 2:
-            return path
-    return None
+            bare_keys: set[str] = set()
+            for piece in _PLACE_OF_A_SKIP.split(excerpt):
+                joined = "".join(piece.split())
+                if joined not in unspaced and json.dumps(joined)[1:-1] not in unspaced:
+                    bare_keys |= keys.intersection(re.findall(r"\w+", piece))
+            if len(bare_keys) >= 2 and not _JSON_KEY.search(excerpt):
+                return Mismatch(path, "the record's JSON as it was sent", "another encoding of it")
+    return True if groups else None
 
 
 @must(
@@ -160,23 +136,16 @@ def _first_re_encoded(excerpts: dict[str, str], source: str) -> str | None:
     reply=["selected", "rendered_context"],
 )
 def rendering_holds_each_excerpt(exchange: Exchange) -> Verdict:
-    rendered = exchange.reply["rendered_context"]
-    excerpts = _excerpts(enumerate(exchange.reply["selected"]))
-    if not excerpts:
-        return None
+    rendered, excerpts = exchange.reply["rendered_context"], _excerpts(exchange)
     altered = {path: text for path, text in excerpts.items() if text not in rendered}
-    if not altered:
-        return True
-    if exchange.was_rewritten:
+    if not excerpts or (altered and exchange.was_rewritten):
         return None
-
     # A layout may rewrap or escape an excerpt, but has to keep three quarters of its words.
-    present = set(words(rendered))
+    present = set(words(rendered)) if altered else set()
     for path, excerpt in altered.items():
         kept = [word in present for word in words(excerpt)]
         if sum(kept) * 4 < len(kept) * 3:
-            entry = path.removeprefix("$.").removesuffix(".excerpt")
-            return Mismatch("$.rendered_context", f"the excerpt of {entry}", "other text")
+            return Mismatch("$.rendered_context", f"the text of {path}", "other text")
     return True
 
 
@@ -192,36 +161,12 @@ def rendering_holds_only_the_selection(exchange: Exchange) -> Verdict:
     rendered, selected = exchange.reply["rendered_context"], exchange.reply["records_selected"]
     if is_blank(rendered) or selected < 1 or exchange.was_rewritten:
         return None
-    # Looking for how each record starts is much quicker, and nearly always settles it.
-    texts = [record["text"] for record in exchange.request["records"]]
-    begun = [text for text in texts if text[:_SHORTEST_DISTINCTIVE_RECORD] in rendered]
-    if len(begun) <= selected:
-        return True
-    whole_records = _count_separate_records({text for text in begun if text in rendered}, exchange)
-    if whole_records <= selected:
-        return True
-    return Mismatch("$.rendered_context", f"at most {selected} of the records", whole_records)
-
-
-def _count_separate_records(found: set[str], exchange: Exchange) -> int:
-    """How many of these texts the rendering holds in their own right.
-
-    Real records repeat, quote and overlap each other, and one may be the task or another's title.
-    """
-    if len(found) <= exchange.reply["records_selected"]:
-        return len(found)
-    rest = exchange.reply["rendered_context"]
-    titles = [record.get("title") or "" for record in exchange.request["records"]]
-    prompt = exchange.request.get("task", {}).get("prompt") or ""
-    sent = "\0".join([*set(texts_in(exchange.request)), *titles, prompt])
-
-    separate = 0
-    for text in sorted(found, key=lambda text: (-len(text), text)):
-        if (
-            len(text.strip()) >= _SHORTEST_DISTINCTIVE_RECORD
-            and text in rest
-            and sent.count(text) == 1
-        ):
-            rest = rest.replace(text, "\0")
-            separate += 1
-    return separate
+    texts = {record["text"] for record in exchange.request["records"]}
+    found = [text for text in texts if len(text.strip()) > _LONGEST_LABEL and text in rendered]
+    if len(found) > selected:
+        # Real records quote each other, and one may be the task or another's title.
+        titles = [record.get("title") or "" for record in exchange.request["records"]]
+        sent = "\0".join([*texts, *titles, exchange.request.get("task", {}).get("prompt") or ""])
+        found = [text for text in found if sent.count(text) == 1]
+    expected = f"at most {selected} of the records"
+    return len(found) <= selected or Mismatch("$.rendered_context", expected, len(found))

@@ -1,10 +1,8 @@
 """Statuses, credentials and the other routes. Only a probe by the suite can exercise these."""
 
-import json
-
 from needlepath_contract._contract.clauses.base import CLAUSES, must, should
 from needlepath_contract._contract.exchange import Exchange, Stage
-from needlepath_contract._contract.parsing import describe, string_field
+from needlepath_contract._contract.parsing import describe
 from needlepath_contract._contract.schema import Mismatch
 from needlepath_contract._contract.table import Fact, Level, Verdict
 
@@ -75,16 +73,11 @@ def status_is_no_server_error(exchange: Exchange) -> Verdict:
 
 
 @should(
-    "http/content-type",
-    "A selection is labelled as JSON.",
-    stage=Stage.SUITE,
-    facts=[Fact.OBJECT],
+    "http/content-type", "A selection is labelled as JSON.", stage=Stage.SUITE, facts=[Fact.OBJECT]
 )
 def reply_is_labelled_as_json(exchange: Exchange) -> Verdict:
     label = exchange.headers.get("content-type", "")
-    if "json" in label.lower():
-        return True
-    return Mismatch("content-type", "application/json", exchange.quote(label))
+    return "json" in label.lower() or Mismatch("content-type", "JSON", exchange.quote(label))
 
 
 @should(
@@ -97,14 +90,12 @@ def bad_request_has_an_error_code(exchange: Exchange) -> Verdict:
         return None
     if exchange.status != 400:
         return Mismatch("status", 400, exchange.status)
-    if string_field(exchange.raw_reply, "error") is None:
-        return Mismatch("$.error", "an error code", "none")
-    return True
+    return isinstance(exchange.raw("error"), str) or Mismatch("$.error", "an error code", "none")
 
 
 @should("routes/health", "The health route says `ok`.", probe="routes/health")
 def health_is_ok(exchange: Exchange) -> Verdict:
-    return _fault_in_the_reply(exchange) or _status_field_is("ok", exchange)
+    return _fault_in_the_reply(exchange, status="ok") or True
 
 
 @should(
@@ -117,16 +108,10 @@ def operating_points_are_listed(exchange: Exchange) -> Verdict:
 
 
 @should(
-    "routes/outcomes",
-    "An outcome report is accepted, and its id echoed.",
-    probe="routes/outcomes",
+    "routes/outcomes", "An outcome report is accepted, and its id echoed.", probe="routes/outcomes"
 )
 def outcome_report_is_accepted(exchange: Exchange) -> Verdict:
-    return (
-        _fault_in_the_reply(exchange)
-        or wrong_selection_id(exchange)
-        or _status_field_is("accepted", exchange)
-    )
+    return _fault_in_the_reply(exchange, status="accepted") or wrong_selection_id(exchange) or True
 
 
 def wrong_selection_id(exchange: Exchange) -> Mismatch | None:
@@ -137,17 +122,12 @@ def wrong_selection_id(exchange: Exchange) -> Mismatch | None:
     return Mismatch("$.selection_id", "the id that was sent", exchange.quote(str(echo)))
 
 
-def _fault_in_the_reply(exchange: Exchange) -> list[Mismatch]:
-    """What keeps a reply from being a success that fits its schema."""
+def _fault_in_the_reply(exchange: Exchange, status: str | None = None) -> Verdict:
+    """What keeps a reply from being a success that fits its schema, and has this `status` field."""
     if not 200 <= exchange.status < 300:
-        return [Mismatch("status", "2xx", exchange.status)]
+        return Mismatch("status", "2xx", exchange.status)
     if not isinstance(exchange.raw_reply, dict):
-        return [Mismatch("$", "a JSON object", describe(exchange.raw_reply))]
+        return Mismatch("$", "a JSON object", describe(exchange.raw_reply))
+    if status and not exchange.mismatches and exchange.raw("status") != status:
+        return Mismatch("$.status", f'"{status}"', exchange.quote(str(exchange.raw("status"))))
     return [mismatch for found in exchange.mismatches.values() for mismatch in found]
-
-
-def _status_field_is(expected: str, exchange: Exchange) -> Verdict:
-    found = exchange.raw("status")
-    if found == expected:
-        return True
-    return Mismatch("$.status", json.dumps(expected), exchange.quote(str(found)))

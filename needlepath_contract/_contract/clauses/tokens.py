@@ -1,20 +1,14 @@
 """The token arithmetic, and the billing receipt."""
 
-from needlepath_contract._contract.clauses.base import must, should
+from needlepath_contract._contract.clauses.base import at_most, lacks, must, should
 from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.schema import Mismatch
 from needlepath_contract._contract.table import Fact, Verdict
 from needlepath_contract._contract.tokens import estimate_request_tokens
 
-_NEVER_NEGATIVE = (
-    "tokens_before",
-    "tokens_after",
-    "records_available",
-    "records_selected",
-    "engine_latency_ms",
-)
-# Half a unit in the second decimal place, and a hair for floating point.
-_RATIO_TOLERANCE = 0.00501
+_COUNTS = ("tokens_before", "tokens_after", "records_available", "records_selected")
+_NEVER_NEGATIVE = (*_COUNTS, "engine_latency_ms")
+_RATIO_TOLERANCE = 0.00501  # Half a unit in the second decimal place, and a hair for floats.
 
 
 @must("tokens/non-negative", "No count, and no latency, is below zero.", reply=_NEVER_NEGATIVE)
@@ -32,14 +26,11 @@ def nothing_is_negative(exchange: Exchange) -> Verdict:
     reply=["tokens_before", "tokens_after", "tokens_saved"],
 )
 def saving_is_the_difference(exchange: Exchange) -> Verdict:
-    reply = exchange.reply
-    saved = reply["tokens_saved"]
+    reply, saved = exchange.reply, exchange.reply["tokens_saved"]
     difference = int(reply["tokens_before"]) - int(reply["tokens_after"])
-    if saved == difference:
-        return True
     stood_aside = reply.get("fallback_used") or reply.get("outcome") == "stood_down"
     selected_nothing = reply.get("outcome") != "engaged" and not reply.get("records_selected")
-    if saved == 0 and (difference < 0 or stood_aside or selected_nothing):
+    if saved == difference or (saved == 0 and (difference < 0 or stood_aside or selected_nothing)):
         return True
     return Mismatch("$.tokens_saved", difference, saved)
 
@@ -52,9 +43,7 @@ def saving_is_the_difference(exchange: Exchange) -> Verdict:
 )
 def selection_has_not_grown(exchange: Exchange) -> Verdict:
     before, after = exchange.reply["tokens_before"], exchange.reply["tokens_after"]
-    if after <= before or exchange.was_rewritten:
-        return True
-    return Mismatch("$.tokens_after", f"at most {before}", after)
+    return exchange.was_rewritten or at_most(before, after, "$.tokens_after")
 
 
 @must(
@@ -117,6 +106,4 @@ def bill_follows_the_estimate(exchange: Exchange) -> Verdict:
     reply=["format_metrics"],
 )
 def server_sends_no_client_latency(exchange: Exchange) -> Verdict:
-    if "client_latency_ms" in exchange.reply["format_metrics"]:
-        return Mismatch("$.format_metrics.client_latency_ms", "no such key", "one")
-    return True
+    return lacks("client_latency_ms", exchange.reply["format_metrics"], "$.format_metrics")
