@@ -15,7 +15,7 @@ from needlepath_contract import Outcome, Reason, Record, RequestTooLargeError, S
 from needlepath_contract._agents.cut import EMPTIED, Cutter, size
 from needlepath_contract._agents.history import BETWEEN_BLOCKS
 from needlepath_contract._agents.question import sendable
-from needlepath_contract._agents.split import fits
+from needlepath_contract._contract.tokens import fits
 
 NOTICE = "[This tool result was withheld because it did not pass security screening.]"
 

@@ -5,21 +5,23 @@ the application, which a slow service or cache would then hold up.
 """
 
 import asyncio
-import contextvars
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
 from needlepath_contract import AsyncClient, Client, ConfigurationError, Selection
+from needlepath_contract._threads import start_thread
 
 AnyClient = Client | AsyncClient
 Result = TypeVar("Result")
 
-# The loop of the coroutine that the current thread is working for, if there is one.
-_callers_loop = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("loop", default=None)
+# Of the coroutine that the current thread is working for, if there is one.
+_callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
+_caller_has_left: ContextVar[threading.Event | None] = ContextVar("has_left", default=None)
 
 
 def check_settings(client: object, budget: object) -> None:
@@ -33,52 +35,34 @@ def check_settings(client: object, budget: object) -> None:
 
 def select(client: AnyClient, **request: Any) -> Selection:
     """The client's `try_select`, from sync code, even from code that an event loop is running."""
+    if (has_left := _caller_has_left.get()) and has_left.is_set():
+        raise CancelledError
     if isinstance(client, Client):
         return client.try_select(**request)
     loop = _callers_loop.get() or _background_loop(os.getpid())
-    future = asyncio.run_coroutine_threadsafe(_try_select(client, request), loop)
+    future = asyncio.run_coroutine_threadsafe(client.try_select(**request), loop)
     try:
         return future.result()
     finally:
         future.cancel()  # For a caller that was interrupted.
 
 
-async def aselect(client: AnyClient, **request: Any) -> Selection:
-    """`select`, without blocking the event loop."""
-    if isinstance(client, Client):
-        return await in_thread(lambda: client.try_select(**request))
-    return await client.try_select(**request)
-
-
 async def in_thread(work: Callable[[], Result]) -> Result:
-    """Run blocking work. If it uses an `AsyncClient`, that runs on this loop."""
-    loop = asyncio.get_running_loop()
+    """Run blocking work. If it uses an `AsyncClient`, that runs on this loop.
 
-    def work_for_this_loop() -> Result:
+    After a cancellation the work starts no new request. Those under way still finish.
+    """
+    loop, has_left = asyncio.get_running_loop(), threading.Event()
+
+    def work_for_the_caller() -> Result:
         _callers_loop.set(loop)
+        _caller_has_left.set(has_left)
         return work()
 
-    return await asyncio.wrap_future(start(work_for_this_loop))
-
-
-def start(work: Callable[[], Result]) -> Future[Result]:
-    """Run `work` to its end on a new thread, which does not keep the program from exiting."""
-    future: Future[Result] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    context = contextvars.copy_context()
-    threading.Thread(target=context.run, args=[run], name="needlepath", daemon=True).start()
-    return future
-
-
-async def _try_select(client: AsyncClient, request: dict[str, Any]) -> Selection:
-    return await client.try_select(**request)
+    try:
+        return await asyncio.wrap_future(start_thread(work_for_the_caller))
+    finally:
+        has_left.set()
 
 
 @cache

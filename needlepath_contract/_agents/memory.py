@@ -11,18 +11,18 @@ of one at any time.
 import os
 import sys
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from concurrent import futures
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from needlepath_contract._agents.answer import Answer
 from needlepath_contract._agents.bridge import AnyClient
 from needlepath_contract._agents.shared import Cache, SharedCache
-from needlepath_contract._agents.split import fits
+from needlepath_contract._contract.tokens import fits
 
 MAX_BYTES = 30 * 1024 * 1024
 _MAX_SIZES = 5000  # These take the rest of 32 MB.
@@ -54,16 +54,21 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+@cached(LRUCache(_MAX_SIZES), key=lambda tokens, text, digest: (tokens, digest), lock=_lock)
+def is_within(tokens: int, text: str, digest: str) -> bool:
+    """Whether `text` has at most this many tokens. Counting is too slow to do on every call."""
+    return fits(text, tokens)
+
+
 class Memory:
     """Answers by their keys, and flags by the digests of their texts."""
 
     def __init__(self, client: AnyClient, cache: Cache | None) -> None:
         self._arguments = (client, cache)
         self._answers: LRUCache[str, Answer] = LRUCache(MAX_BYTES, getsizeof=_bytes_of)
-        self._fits: LRUCache[tuple[str, int], bool] = LRUCache(_MAX_SIZES)
         self._flags = _flags_for(client)
         self._unshared_flags: set[str] = set()
-        self._shared = None if cache is None else SharedCache(cache)
+        self.shared = SharedCache(cache)
         self._being_asked: dict[tuple[int, str], futures.Future[None]] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Memory":
@@ -79,14 +84,14 @@ class Memory:
         return digest in self._flags
 
     def flag(self, digest: str) -> None:
-        if self._shared and digest not in self._flags:
+        if digest not in self._flags:
+            self._flags.add(digest)
             self._unshared_flags.add(digest)
-        self._flags.add(digest)
-        self._share_flags()
+            self._share_flags()
 
     def exchange_flags(self, digests: Collection[str]) -> None:
         """Learn which of these the shared cache has flagged, and tell it of those that it lacks."""
-        for key, entry in self.read_shared([_FLAG_PREFIX + each for each in digests]).items():
+        for key, entry in self.shared.get([_FLAG_PREFIX + each for each in digests]).items():
             digest = key.removeprefix(_FLAG_PREFIX)
             if entry in (_FLAG, _FLAG.encode()):
                 self._flags.add(digest)
@@ -97,21 +102,9 @@ class Memory:
     def _share_flags(self) -> None:
         """A flag that cannot be written now is tried again on the next call."""
         for digest in self._unshared_flags.copy():
-            if not (self._shared and self._shared.put(_FLAG_PREFIX + digest, _FLAG, _FLAG_SECONDS)):
+            if not self.shared.put(_FLAG_PREFIX + digest, _FLAG, _FLAG_SECONDS, replace=True):
                 return
             self._unshared_flags.discard(digest)
-
-    # Sizes
-
-    def fits(self, text: str, digest: str, limit: int) -> bool:
-        """Whether `text` has at most `limit` tokens. Counting is too slow to do on every call."""
-        with _lock:
-            known = self._fits.get((digest, limit))
-        if known is None:
-            known = fits(text, limit)
-            with _lock:
-                self._fits[digest, limit] = known
-        return known
 
     # Answers
 
@@ -126,17 +119,13 @@ class Memory:
                 self._answers[key] = answer
         return answer
 
-    def read_shared(self, keys: Sequence[str]) -> dict[str, object]:
-        """The entry under each key, or nothing if there is no cache or it does not answer."""
-        return (self._shared.get(keys) or {}) if self._shared and keys else {}
-
     def keep(self, key: str, answer: Answer) -> Answer:
         """Remember `answer`, and return the one that counts, which may be another worker's."""
-        if self._shared:
-            first = Answer.from_entry(self._shared.add(key, answer.to_entry(), _ANSWER_SECONDS))
-            answer = _winner(first, answer)
-            if answer != first:
-                self._shared.put(key, answer.to_entry(), _ANSWER_SECONDS)
+        entry = self.shared.put(key, answer.to_entry(), _ANSWER_SECONDS, replace=False)
+        first = Answer.from_entry(entry)
+        answer = _winner(first, answer)
+        if answer != first:
+            self.shared.put(key, answer.to_entry(), _ANSWER_SECONDS, replace=True)
         return self.keep_local(key, answer)
 
     @contextmanager

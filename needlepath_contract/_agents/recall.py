@@ -8,8 +8,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from needlepath_contract._agents.history import ToolResult
-from needlepath_contract._agents.split import fits
+from needlepath_contract._agents.answer import Answer
+from needlepath_contract._agents.cut import EMPTIED, size
+from needlepath_contract._agents.history import BETWEEN_BLOCKS, Path, ToolResult
+from needlepath_contract._contract.tokens import start_of
 
 NAME = "recall_tool_result"
 # This goes with every call to the model, so each word of it is paid for.
@@ -26,8 +28,9 @@ SCREENED = "[Screened: flagged parts of this result are left out.]"
 
 _NOTICES = (NO_QUESTION, UNKNOWN_CALL, PAST_THE_END, UNAVAILABLE, FLAGGED, NO_PAGES)
 _MORE_TOKENS = 12
+_FOOTER_START = f"\n[For the rest: {NAME}("
 # Some gateways pack kilobytes of signature into a call id. Its start is enough to find it.
-_CALL_ID_LENGTH = 80
+CALL_ID_LENGTH = 80
 
 
 def describe() -> dict[str, Any]:
@@ -47,20 +50,21 @@ def is_recall(result: ToolResult) -> bool:
     return result.question.tool_name.endswith(NAME)
 
 
-def quoted(call_id: str) -> str:
-    """An id that stays on one line, whatever it holds."""
-    return json.dumps(call_id[:_CALL_ID_LENGTH])
+def with_footer(answer: Answer, handle: str | None) -> list[str]:
+    """The blocks of an answer. After a cut, the last one with text says how to get the rest."""
+    blocks = list(answer.blocks)
+    how = "question" if answer.flagged else "offset"
+    footer = f"{_FOOTER_START}call_id={json.dumps(handle)}, {how}=...)]"
+    if handle is not None and size(footer) <= answer.footer_room:
+        last = max((index for index, block in enumerate(blocks) if block != EMPTIED), default=0)
+        blocks[last] = blocks[last].removesuffix("\n") + footer
+    return blocks
 
 
-def footer(handle: str, *, flagged: bool) -> str:
-    """The line after a cut that tells the model how to get the rest."""
-    how = "question=..." if flagged else "offset=..."
-    return f"\n[For the rest: {NAME}(call_id={json.dumps(handle)}, {how})]"
-
-
-def without_footer(text: str) -> str:
-    before, found, after = text.rpartition(f"\n[For the rest: {NAME}(")
-    return before if found and "\n" not in after else text
+def without_footers(texts: dict[Path, str]) -> dict[Path, str]:
+    """Those of `texts` that end in a footer, without it."""
+    parts = {path: text.rpartition(_FOOTER_START) for path, text in texts.items()}
+    return {path: text for path, (text, found, rest) in parts.items() if found and "\n" not in rest}
 
 
 def handles(results: Iterable[ToolResult], budget: int) -> dict[ToolResult, str]:
@@ -72,18 +76,25 @@ def handles(results: Iterable[ToolResult], budget: int) -> dict[ToolResult, str]
     named = {}
     for result in results:
         if len(result.text) > budget:
-            call_id = result.call_id[:_CALL_ID_LENGTH]
+            call_id = result.call_id[:CALL_ID_LENGTH]
             seen[call_id] += 1
             named[result] = call_id if seen[call_id] == 1 else f"{call_id}#{seen[call_id]}"
     return named
 
 
-def named_by(call_id: object, results: list[ToolResult], budget: int) -> list[ToolResult]:
+def named_by(call_id: object, results: Iterable[ToolResult], budget: int) -> list[ToolResult]:
     """The results that the model may mean by this id, the likeliest first."""
+    results, wanted = list(results), str(call_id)[:CALL_ID_LENGTH]
     exact = [result for result, handle in handles(results, budget).items() if handle == call_id]
-    wanted = str(call_id)[:_CALL_ID_LENGTH]
-    others = [result for result in results if result.call_id[:_CALL_ID_LENGTH] == wanted]
+    others = [result for result in results if result.call_id[:CALL_ID_LENGTH] == wanted]
     return list(dict.fromkeys(exact + others))
+
+
+def text_of(answer: Answer, result: ToolResult) -> str:
+    """The model gets a whole result only if the service has seen it and chose to leave it so."""
+    if answer.flagged:
+        return FLAGGED if answer.failed else BETWEEN_BLOCKS.join(answer.blocks)
+    return BETWEEN_BLOCKS.join(answer.blocks or result.blocks) if answer.checked else UNAVAILABLE
 
 
 def may_quote(recalled: ToolResult, flagged: list[ToolResult]) -> bool:
@@ -94,9 +105,9 @@ def may_quote(recalled: ToolResult, flagged: list[ToolResult]) -> bool:
         call_id = json.loads(recalled.question.arguments)["call_id"]
     except (ValueError, KeyError, TypeError, RecursionError):
         return False
-    wanted = str(call_id)[:_CALL_ID_LENGTH]
+    wanted = str(call_id)[:CALL_ID_LENGTH]
     for source in flagged:
-        is_source = source.call_id[:_CALL_ID_LENGTH] in (wanted, wanted.rpartition("#")[0])
+        is_source = source.call_id[:CALL_ID_LENGTH] in (wanted, wanted.rpartition("#")[0])
         is_screened = recalled.text.endswith(SCREENED) and SCREENED not in source.text
         if is_source and not is_screened and recalled.text not in _NOTICES:
             return True
@@ -112,15 +123,8 @@ def read_offset(offset: object) -> int | None:
 def page(text: str, offset: int, budget: int) -> str:
     """As much of `text` from `offset` as fits the budget, in whole lines if it has several."""
     room = max(budget - _MORE_TOKENS, 1)
-    shown = text[offset : offset + 4 * room]
-    while not fits(shown, room):
-        shown = shown[: len(shown) * 9 // 10]
+    shown = start_of(text[offset:], room) or text[offset]
     if offset + len(shown) < len(text):
         line_end = shown.rfind("\n", len(shown) // 2)
         shown = shown[: line_end + 1] or shown
     return shown
-
-
-def with_next_offset(shown: str, text: str, offset: int) -> str:
-    following = offset + len(shown)
-    return f"{shown}\n[More at offset={following}]" if following < len(text) else shown

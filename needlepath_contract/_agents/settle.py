@@ -5,19 +5,21 @@ flag, and otherwise the question is asked again. So losing an answer, to a slidi
 or an eviction, costs a request and never brings an original back.
 """
 
-import threading
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from needlepath_contract import NeedlepathError, Record, Selection, ServerError
 from needlepath_contract._agents import answer as answers
 from needlepath_contract._agents import bridge, version1
 from needlepath_contract._agents.answer import Answer
 from needlepath_contract._agents.history import ToolResult
-from needlepath_contract._agents.memory import Memory
 from needlepath_contract._agents.question import Question, digest
+from needlepath_contract._threads import start_thread
+
+if TYPE_CHECKING:
+    from needlepath_contract._agents.trimmer import Trimmer
 
 _REQUESTS_AT_ONCE = 6
 
@@ -35,35 +37,20 @@ class Query(NamedTuple):
     """For the answer of this tool call alone. What stands in for a failure is kept only here."""
 
 
-class Settings(NamedTuple):
-    """All that an answer depends on, apart from its text and its question."""
-
-    client: bridge.AnyClient
-    shadow: bool
-    scope: str
-    budget: int
-    min_tokens: int
-    ceiling: int
-    on_error: str
-
-
 class Settler:
     """Serves one call of `trim` or `recall`."""
 
-    def __init__(self, settings: Settings, memory: Memory, stopped: threading.Event) -> None:
-        """Once `stopped` is set, no new request starts. Those under way are still remembered."""
-        self._settings = settings
-        self._memory = memory
-        self._stopped = stopped
-        client, shadow, scope, budget, min_tokens, _, on_error = settings
+    def __init__(self, trimmer: "Trimmer", scope: str, *, shadow: bool) -> None:
+        self._trimmer = trimmer
+        self._memory = trimmer._memory
+        self._shadow = shadow
         # Version 1 entries are keyed by this very text.
-        self._settings_text = repr(
-            (client._tenant_id, client.operating_point, shadow, scope, budget, min_tokens, on_error)
-        )
+        tenant = (trimmer.client._tenant_id, trimmer.client.operating_point, shadow, scope)
+        self._settings_text = repr((*tenant, trimmer.budget, trimmer.min_tokens, trimmer.on_error))
 
     def query(self, result: ToolResult, question: Question) -> Query:
         text_digest = digest(result.text)
-        sizes = str([self._settings.ceiling, *map(len, result.blocks)])
+        sizes = str([self._trimmer.ceiling, *map(len, result.blocks)])
         key = f"needlepath:2:{digest(self._settings_text, sizes, text_digest, *question.parts())}"
         return Query(result, question, text_digest, key, f"{key}:{digest(result.call_id)[:16]}")
 
@@ -94,40 +81,34 @@ class Settler:
 
     def screen_page(self, query: Query, page: str) -> Answer:
         """Screen one page of a result that the service has not seen whole."""
-        return self._ask(query, partial(answers.screen, [page], self._settings.ceiling))
+        return self._ask(query, partial(answers.screen, [page], self._trimmer.ceiling))
 
     def _is_current(self, answer: Answer, query: Query) -> bool:
         is_flagged = self._memory.is_flagged(query.text_digest)
-        return answer.flagged or not is_flagged or self._settings.shadow
+        return answer.flagged or not is_flagged or self._shadow
 
     def _answer_side_by_side(self, queries: list[Query]) -> dict[Query, Answer]:
         found: dict[Query, Answer] = {}
         waiting = iter(queries)
 
         def work() -> None:
-            for query in waiting:
-                if self._stopped.is_set():
-                    return
-                try:
+            try:
+                for query in waiting:
                     found[query] = self._answer(query)
-                except BaseException:
-                    self._stopped.set()
-                    raise
+            finally:
+                list(waiting)  # After an error, this leaves the other threads nothing to start.
 
-        # The usual case, one new result, needs no other thread.
-        if len(queries) == 1:
+        if len(queries) == 1:  # The usual case, one new result, needs no other thread.
             work()
         else:
-            workers = [bridge.start(work) for _ in queries[:_REQUESTS_AT_ONCE]]
+            workers = [start_thread(work) for _ in queries[:_REQUESTS_AT_ONCE]]
             for worker in futures.wait(workers).done:
                 worker.result()
-        if self._stopped.is_set():
-            raise futures.CancelledError
         return found
 
     def _answer(self, query: Query) -> Answer:
-        settings, memory = self._settings, self._memory
-        with memory.asking(query.key, patience=settings.client.timeout + 1):
+        memory = self._memory
+        with memory.asking(query.key, patience=self._trimmer.client.timeout + 1):
             answer = self._look_up(query)
             if answer is None:
                 answer = self._ask_about_result(query)
@@ -141,7 +122,7 @@ class Settler:
         memory, result = self._memory, query.result
         old_key = version1.answer_key(self._settings_text, result)
         old_flag_key = version1.flag_key(self._settings_text, result)
-        entries = memory.read_shared([query.call_key, query.key, old_key, old_flag_key])
+        entries = memory.shared.get([query.call_key, query.key, old_key, old_flag_key])
         old = version1.read_answer(entries.get(old_key), result)
         known = [
             memory.get_local(query.call_key),
@@ -156,28 +137,27 @@ class Settler:
         return next((each for each in known if each and self._is_current(each, query)), None)
 
     def _ask_about_result(self, query: Query) -> Answer:
-        settings, blocks = self._settings, query.result.blocks
-        answer = self._ask(query, partial(answers.ask, blocks, settings.budget, settings.ceiling))
-        if settings.shadow:
+        trimmer, blocks = self._trimmer, query.result.blocks
+        answer = self._ask(query, partial(answers.ask, blocks, trimmer.budget, trimmer.ceiling))
+        if self._shadow:
             return answer._replace(blocks=())
         # The text was flagged before, and this reply, if there was one, may hold it as it is.
         return answer if self._is_current(answer, query) else answers.withheld(blocks, failed=True)
 
     def _ask(self, query: Query, ask: Callable[[answers.Select], Answer]) -> Answer:
         """Let `ask` make its requests. A flag is noted at once, whatever happens next."""
-        settings = self._settings
         errors: list[NeedlepathError | None] = []
 
         def select(records: list[Record], budget: int) -> Selection:
             request = {"records": records, "task": query.question.task(), "budget": budget}
-            selection = bridge.select(settings.client, **request, shadow=settings.shadow)
+            selection = bridge.select(self._trimmer.client, **request, shadow=self._shadow)
             if selection.screened:
                 self._memory.flag(query.text_digest)
             errors.append(selection.error)
             return selection
 
         answer = ask(select)
-        if answer.failed and settings.on_error == "raise":
+        if answer.failed and self._trimmer.on_error == "raise":
             # An engine that fails still answers 200, so the client has no error for it.
             raise errors[-1] or ServerError("the service's engine failed, so nothing was screened")
         return answer

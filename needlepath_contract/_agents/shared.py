@@ -12,7 +12,7 @@ from concurrent import futures
 from typing import Any, Protocol, TypeVar
 
 from needlepath_contract import ConfigurationError
-from needlepath_contract._agents import bridge
+from needlepath_contract._threads import start_thread
 
 Result = TypeVar("Result")
 
@@ -25,25 +25,21 @@ logger = logging.getLogger("needlepath_contract")
 
 
 class RedisClient(Protocol):
-    """What is used of redis-py's client."""
+    """redis-py's client, which is told from a mapping by this method."""
 
-    @property
-    def mget(self) -> Callable[..., Any]: ...
-
-    @property
-    def set(self) -> Callable[..., Any]: ...
+    def mget(self, keys: Any) -> Any: ...
 
 
 Cache = MutableMapping[str, str] | RedisClient | str
 
 
 class SharedCache:
-    """Each method gives its result for a missing entry if the cache fails or stalls."""
+    """A cache that fails or stalls acts as one that has nothing. So does None."""
 
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, cache: Cache | None) -> None:
         self._store: Any = _connect(cache) if isinstance(cache, str) else cache
         self._is_redis = hasattr(type(self._store), "mget")
-        if not self._is_redis and not hasattr(cache, "__setitem__"):
+        if not (cache is None or self._is_redis or hasattr(cache, "__setitem__")):
             found = type(cache).__name__
             raise ConfigurationError(f"cache must be a mapping or Redis, not {found}")
         if self._is_redis and hasattr(self._store, "__aenter__"):
@@ -54,40 +50,29 @@ class SharedCache:
         self._mapping_lock = threading.Lock()
         self._stalled: futures.Future[Any] | None = None
 
-    def get(self, keys: Sequence[str]) -> dict[str, object] | None:
-        """The entry under each key, or None if the cache did not answer."""
-        return self._run(lambda: dict(zip(keys, self._get(keys), strict=True)))
+    def get(self, keys: Sequence[str]) -> dict[str, object]:
+        """The entry under each key, which is None if it is missing."""
+        return (self._run(lambda: self._get(keys)) or {}) if keys else {}
 
-    def add(self, key: str, entry: str, seconds: int) -> object:
-        """Write `entry` if the key is free, and return the entry that is there afterwards."""
+    def put(self, key: str, entry: str, seconds: int, *, replace: bool) -> object:
+        """Write `entry`, and return the one that is under `key` afterwards."""
 
-        def add_and_read() -> object:
+        def write_and_read() -> object:
+            store = self._store
             if self._is_redis:
-                self._store.set(key, entry, ex=seconds, nx=True)
-            else:
-                # diskcache has `add`, which writes only if the key is free, in one step.
-                add = getattr(self._store, "add", None) or self._store.setdefault
-                self._use_mapping(add, key, entry)
-            return self._get([key])[0]
+                store.set(key, entry, ex=seconds, nx=not replace)
+            elif replace:
+                self._use_mapping(store.__setitem__, key, entry)
+            else:  # diskcache has `add`, which writes only if the key is free, in one step.
+                self._use_mapping(getattr(store, "add", None) or store.setdefault, key, entry)
+            return self._get([key])[key]
 
-        return self._run(add_and_read)
+        return self._run(write_and_read)
 
-    def put(self, key: str, entry: str, seconds: int) -> bool:
-        """Write `entry`, and say whether that worked."""
-
-        def write() -> bool:
-            if self._is_redis:
-                self._store.set(key, entry, ex=seconds)
-            else:
-                self._use_mapping(self._store.__setitem__, key, entry)
-            return True
-
-        return bool(self._run(write))
-
-    def _get(self, keys: Sequence[str]) -> list[object]:
+    def _get(self, keys: Sequence[str]) -> dict[str, object]:
         if self._is_redis:
-            return list(self._store.mget(keys))
-        return [self._use_mapping(self._store.get, key) for key in keys]
+            return dict(zip(keys, self._store.mget(keys), strict=True))
+        return {key: self._use_mapping(self._store.get, key) for key in keys}
 
     def _use_mapping(self, method: Callable[..., object], *arguments: str) -> object:
         with self._mapping_lock:  # A mapping need not be safe across threads.
@@ -100,12 +85,12 @@ class SharedCache:
             # A forked child has none of the threads that held the lock or were stalled.
             self._process, self._mapping_lock, self._stalled = os.getpid(), threading.Lock(), None
         stalled = self._stalled
-        if stalled and not stalled.done():
+        if self._store is None or (stalled and not stalled.done()):
             return None
         # The operation that stalled has ended. Unless it ended well, the cache gets a brief trial.
         patience = _PATIENCE_WHEN_STALLED if stalled and stalled.exception() else _PATIENCE
 
-        answers_before, future = self._answers_so_far, bridge.start(operation)
+        answers_before, future = self._answers_so_far, start_thread(operation)
         while futures.wait([future], patience).not_done:
             # A mapping that is working through many keys, for this caller or others, is alive.
             if self._answers_so_far == answers_before:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from needlepath_contract import estimate_tokens
+from needlepath_contract._contract.tokens import fits
 
 # Each level of JSON reads its text again, so deeper levels are split as plain text.
 _MAX_JSON_DEPTH = 8
@@ -28,12 +28,6 @@ _BREAKS = (
     re.compile(r"[}\]], ?"),  # The end of an item in data that is not quite JSON.
     re.compile(r"[.!?] +|[\u3002\uff01\uff1f]"),
 )
-
-
-def fits(text: str, limit: int) -> bool:
-    """Whether `text` has at most `limit` tokens. Its length alone often decides."""
-    # A token takes at least one character, and four characters count as at least one token.
-    return len(text) <= limit or (len(text) // 4 <= limit and estimate_tokens(text) <= limit)
 
 
 def split(text: str, limit: int, depth: int = 0) -> Iterator[str]:

@@ -3,28 +3,19 @@
 All of the work is blocking code, which the async methods run on a thread (see `bridge`).
 """
 
-import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
-from typing import Any, Literal, TypeVar
+from functools import partial
+from typing import Any, Literal
 
 from needlepath_contract import ConfigurationError, InvalidRequestError
 from needlepath_contract._agents import bridge, recall, version1
 from needlepath_contract._agents.answer import Answer, cut_without_service, withheld
-from needlepath_contract._agents.cut import EMPTIED, size
-from needlepath_contract._agents.history import (
-    BETWEEN_BLOCKS,
-    Path,
-    ToolResult,
-    find_results,
-    replace_texts,
-)
-from needlepath_contract._agents.memory import Memory
+from needlepath_contract._agents.history import Path, ToolResult, find_results, replace_texts
+from needlepath_contract._agents.memory import Memory, is_within
 from needlepath_contract._agents.question import Question, Turn
-from needlepath_contract._agents.settle import Query, Settings, Settler
+from needlepath_contract._agents.settle import Query, Settler
 from needlepath_contract._agents.shared import Cache
-
-Result = TypeVar("Result")
 
 
 class Trimmer:
@@ -85,27 +76,27 @@ class Trimmer:
         Pass `offer_recall=False` if the model does not have `recall_tool`. Calls with a different
         `scope`, such as a customer's id, share no answers.
         """
-        return _Call(self, scope).trim(messages, offer_recall)
+        return self._trim(messages, offer_recall, scope, flagged_only=False)
 
     async def atrim(
         self, messages: Sequence[Any], *, offer_recall: bool = True, scope: str = ""
     ) -> list[Any]:
         """`trim`, without blocking the event loop."""
-        run = _Call(self, scope)
-        return await run.in_thread(lambda: run.trim(messages, offer_recall))
+        work = partial(self.trim, messages, offer_recall=offer_recall, scope=scope)
+        return await bridge.in_thread(work)
 
     def screen(
         self, messages: Sequence[Any], *, offer_recall: bool = True, scope: str = ""
     ) -> list[Any]:
         """`trim`, except that only flagged results change. Give this to a summariser."""
-        return _Call(self, scope).trim(messages, offer_recall, flagged_only=True)
+        return self._trim(messages, offer_recall, scope, flagged_only=True)
 
     async def ascreen(
         self, messages: Sequence[Any], *, offer_recall: bool = True, scope: str = ""
     ) -> list[Any]:
         """`screen`, without blocking the event loop."""
-        run = _Call(self, scope)
-        return await run.in_thread(lambda: run.trim(messages, offer_recall, flagged_only=True))
+        work = partial(self.screen, messages, offer_recall=offer_recall, scope=scope)
+        return await bridge.in_thread(work)
 
     def recall(
         self,
@@ -121,7 +112,23 @@ class Trimmer:
         With `offset`, this is the next page of the result from that character, word for word.
         Otherwise it is the result, cut anew for `question`.
         """
-        return _Call(self, scope, is_recall=True).recall(messages, call_id, question, offset)
+        results = recall.named_by(call_id, filter(self._may_be_cut, _read(messages)), self.budget)
+        if not results:
+            return recall.UNKNOWN_CALL
+        # In shadow mode a selection's context is the original, which a recall must not pass on.
+        settler = Settler(self, scope, shadow=False)
+        if (start := recall.read_offset(offset)) is not None:
+            return self._page(settler, results[0], start)
+        if not isinstance(question, str) or not question.strip():
+            return recall.NO_QUESTION
+
+        turn = Turn().followed_by(question)
+        queries = [settler.query(each, Question(turn, each.question.tool_name)) for each in results]
+        answers, flagged = settler.settle(queries)
+        texts = [recall.text_of(answers[query], query.result) for query in queries]
+        if any(not answers[query].failed for query in flagged):
+            texts.append(recall.SCREENED)
+        return "\n".join(dict.fromkeys(texts))
 
     async def arecall(
         self,
@@ -133,62 +140,25 @@ class Trimmer:
         scope: str = "",
     ) -> str:
         """`recall`, without blocking the event loop."""
-        run = _Call(self, scope, is_recall=True)
-        return await run.in_thread(lambda: run.recall(messages, call_id, question, offset))
+        work = partial(self.recall, messages, call_id, question, offset=offset, scope=scope)
+        return await bridge.in_thread(work)
 
-
-def trim_without_service(messages: Sequence[Any], budget: int) -> list[Any]:
-    """Cuts like a trimmer's, with the start and the end in place of the service's choice."""
-    texts: dict[Path, str] = {}
-    results = find_results(messages)
-    for result, handle in recall.handles(results, budget).items():
-        answer = cut_without_service(result.blocks, budget)
-        if answer.blocks and not result.keep_whole and not recall.is_recall(result):
-            texts.update(zip(result.paths, _with_footer(answer, handle), strict=True))
-    return replace_texts(messages, texts)
-
-
-class _Call:
-    """One call of `trim`, `screen` or `recall`."""
-
-    def __init__(self, trimmer: Trimmer, scope: str, is_recall: bool = False) -> None:
-        self._trimmer = trimmer
-        self._stopped = threading.Event()
-        # In shadow mode a selection's context is the original, which a recall must not pass on.
-        self._shadow = trimmer.client.shadow and not is_recall
-        settings = Settings(
-            client=trimmer.client,
-            shadow=self._shadow,
-            scope=scope,
-            budget=trimmer.budget,
-            min_tokens=trimmer.min_tokens,
-            ceiling=trimmer.ceiling,
-            on_error=trimmer.on_error,
-        )
-        self._settler = Settler(settings, trimmer._memory, self._stopped)
-
-    async def in_thread(self, work: Callable[[], Result]) -> Result:
-        try:
-            return await bridge.in_thread(work)
-        finally:
-            self._stopped.set()  # For a caller that was cancelled.
-
-    def trim(
-        self, messages: Sequence[Any], offer_recall: bool, flagged_only: bool = False
+    def _trim(
+        self, messages: Sequence[Any], offer_recall: bool, scope: str, flagged_only: bool
     ) -> list[Any]:
-        results = _read(messages)
-        queries = [self._settler.query(result, result.question) for result in results]
-        answers, flagged = self._settler.settle(list(filter(self._is_sent, queries)), queries)
-        if self._shadow:
+        results, settler = _read(messages), Settler(self, scope, shadow=self.client.shadow)
+        queries = [settler.query(result, result.question) for result in results]
+        answers, flagged = settler.settle(list(filter(self._is_sent, queries)), queries)
+        if self.client.shadow:
             return list(messages)
 
         sources = [query.result for query in flagged]
-        handles = recall.handles(filter(self._may_be_cut, results), self._trimmer.budget)
+        handles = recall.handles(filter(self._may_be_cut, results), self.budget)
         texts: dict[Path, str] = {}
         for query in queries:
             result, answer = query.result, answers.get(query)
             if result.replacement is not None:
-                texts |= {} if offer_recall else _without_footers(result.replacement)
+                texts |= {} if offer_recall else recall.without_footers(result.replacement)
                 continue
             if answer is None and (query in flagged or recall.may_quote(result, sources)):
                 answer = withheld(result.blocks)
@@ -197,87 +167,49 @@ class _Call:
             if answer.version == 1:
                 blocks = version1.blocks_for(answer, result, offer_recall)
             else:
-                blocks = _with_footer(answer, handles.get(result) if offer_recall else None)
+                blocks = recall.with_footer(answer, handles.get(result) if offer_recall else None)
             texts.update(zip(result.paths, blocks, strict=False))
         return replace_texts(messages, texts)
 
-    def recall(
-        self, messages: Sequence[Any], call_id: object, question: object, offset: object
-    ) -> str:
-        recallable = list(filter(self._may_be_cut, _read(messages)))
-        results = recall.named_by(call_id, recallable, self._trimmer.budget)
-        if not results:
-            return recall.UNKNOWN_CALL
-        if (start := recall.read_offset(offset)) is not None:
-            return self._page(results[0], start)
-        if not isinstance(question, str) or not question.strip():
-            return recall.NO_QUESTION
-
-        turn = Turn().followed_by(question)
-        queries = [
-            self._settler.query(result, Question(turn, result.question.tool_name))
-            for result in results
-        ]
-        answers, flagged = self._settler.settle(queries)
-        texts = [_recalled(query.result, answers[query]) for query in queries]
-        if any(not answers[query].failed for query in flagged):
-            texts.append(recall.SCREENED)
-        return "\n".join(dict.fromkeys(texts))
-
-    def _page(self, result: ToolResult, offset: int) -> str:
+    def _page(self, settler: Settler, result: ToolResult, offset: int) -> str:
         """A page is of the original, so the result is first settled as `trim` would settle it."""
-        query = self._settler.query(result, result.question)
-        answers, flagged = self._settler.settle([query] if self._is_sent(query) else [], [query])
+        query = settler.query(result, result.question)
+        answers, flagged = settler.settle([query] if self._is_sent(query) else [], [query])
         if flagged:
             return recall.NO_PAGES
         if offset >= len(result.text):
             return recall.PAST_THE_END
 
-        page = recall.page(result.text, offset, self._trimmer.budget)
+        page = recall.page(result.text, offset, self.budget)
         is_unscreened = query in answers and not answers[query].checked
-        if is_unscreened and self._settler.screen_page(query, page).flagged:
+        if is_unscreened and settler.screen_page(query, page).flagged:
             return recall.NO_PAGES
-        return recall.with_next_offset(page, result.text, offset)
+        following = offset + len(page)
+        return f"{page}\n[More at offset={following}]" if following < len(result.text) else page
 
     def _may_be_cut(self, result: ToolResult) -> bool:
         name = result.question.tool_name
-        is_exempt = any(name == each or fnmatchcase(name, each) for each in self._trimmer.exempt)
+        is_exempt = any(name == each or fnmatchcase(name, each) for each in self.exempt)
         return not (is_exempt or result.keep_whole or recall.is_recall(result))
 
     def _is_sent(self, query: Query) -> bool:
-        result, limit = query.result, self._trimmer.min_tokens
+        result, limit = query.result, self.min_tokens
         if len(result.text) <= limit or result.replacement is not None:
             return False
-        return self._may_be_cut(result) and not self._trimmer._memory.fits(
-            result.text, query.text_digest, limit
-        )
+        return self._may_be_cut(result) and not is_within(limit, result.text, query.text_digest)
+
+
+def trim_without_service(messages: Sequence[Any], budget: int) -> list[Any]:
+    """Cuts like a trimmer's, with the start and the end in place of the service's choice."""
+    texts: dict[Path, str] = {}
+    for result, handle in recall.handles(find_results(messages), budget).items():
+        answer = cut_without_service(result.blocks, budget)
+        if answer.blocks and not result.keep_whole and not recall.is_recall(result):
+            texts.update(zip(result.paths, recall.with_footer(answer, handle), strict=True))
+    return replace_texts(messages, texts)
 
 
 def _read(messages: Sequence[Any]) -> list[ToolResult]:
     if isinstance(messages, str | bytes) or not isinstance(messages, Sequence):
         raise InvalidRequestError(f"messages must be a list, not {type(messages).__name__}")
     return find_results(messages)
-
-
-def _with_footer(answer: Answer, handle: str | None) -> list[str]:
-    """The blocks of an answer. After a cut, the last one with text names the recall tool."""
-    blocks = list(answer.blocks)
-    footer = "" if handle is None else recall.footer(handle, flagged=answer.flagged)
-    if footer and size(footer) <= answer.footer_room:
-        last = max((index for index, block in enumerate(blocks) if block != EMPTIED), default=0)
-        blocks[last] = blocks[last].removesuffix("\n") + footer
-    return blocks
-
-
-def _without_footers(texts: dict[Path, str]) -> dict[Path, str]:
-    shorter = {path: recall.without_footer(text) for path, text in texts.items()}
-    return {path: text for path, text in shorter.items() if text != texts[path]}
-
-
-def _recalled(result: ToolResult, answer: Answer) -> str:
-    """The model gets a whole result only if the service has seen it and chose to leave it so."""
-    if answer.flagged:
-        return recall.FLAGGED if answer.failed else BETWEEN_BLOCKS.join(answer.blocks)
-    if not answer.checked:
-        return recall.UNAVAILABLE
-    return BETWEEN_BLOCKS.join(answer.blocks or result.blocks)

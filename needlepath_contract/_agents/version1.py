@@ -4,6 +4,8 @@ They give the model the very text that they gave it then, so a chat that is unde
 upgrade keeps its prompt.
 """
 
+import json
+
 from needlepath_contract._agents import recall
 from needlepath_contract._agents.answer import Answer, read_entry
 from needlepath_contract._agents.history import BETWEEN_BLOCKS, ToolResult
@@ -38,8 +40,8 @@ def blocks_for(answer: Answer, result: ToolResult, offer_recall: bool) -> list[s
     """The new text of each block, or nothing if the result stays as it is."""
     blocks = list(answer.blocks)
     if answer.footer_room and offer_recall:
-        call = f"{recall.NAME}(call_id={recall.quoted(result.call_id)}, question=...)"
-        blocks[0] += f"\n[Trimmed to excerpts. For more: {call}]"
+        call = f"call_id={json.dumps(result.call_id[: recall.CALL_ID_LENGTH])}, question=..."
+        blocks[0] += f"\n[Trimmed to excerpts. For more: {recall.NAME}({call})]"
     elif answer.footer_room:
         blocks[0] += "\n[Trimmed: only excerpts of this result are shown.]"
     is_shorter = len(BETWEEN_BLOCKS.join(blocks)) < len(result.text)

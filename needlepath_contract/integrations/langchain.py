@@ -6,7 +6,7 @@ from typing import Annotated, Any, NotRequired
 from needlepath_contract import AsyncClient, Client, NeedlepathError, Trimmer
 from needlepath_contract._agents import adapter, bridge
 from needlepath_contract._agents.adapter import ORIGINAL_FIELD, View
-from needlepath_contract._agents.documents import Kept, aselect_texts, select_texts
+from needlepath_contract._agents.documents import select_texts
 
 with adapter.needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
@@ -126,13 +126,17 @@ class NeedlepathCompressor(BaseDocumentCompressor):
         self, documents: Sequence[Document], query: str, callbacks: Any = None
     ) -> list[Document]:
         texts = [document.page_content for document in documents]
-        return _as_documents(select_texts(self.client, texts, query, self.budget), documents)
+        compressed = []
+        for index, text in select_texts(self.client, texts, query, self.budget):
+            source = Document("") if index is None else documents[index]
+            fields = {"page_content": text, "metadata": dict(source.metadata)}
+            compressed.append(source.model_copy(update=fields))
+        return compressed
 
     async def acompress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Any = None
     ) -> list[Document]:
-        texts = [document.page_content for document in documents]
-        return _as_documents(await aselect_texts(self.client, texts, query, self.budget), documents)
+        return await bridge.in_thread(lambda: self.compress_documents(documents, query))
 
 
 class _ToolStep:
@@ -265,13 +269,3 @@ def _trimmed_request(request: ModelRequest, view: View, trimmed: View) -> ModelR
         content = _new_content(messages[index], after)
         messages[index] = messages[index].model_copy(update={"content": content})
     return request.override(messages=messages)
-
-
-def _as_documents(kept: Kept, documents: Sequence[Document]) -> list[Document]:
-    compressed = []
-    for index, text in kept:
-        source = Document("") if index is None else documents[index]
-        compressed.append(
-            source.model_copy(update={"page_content": text, "metadata": dict(source.metadata)})
-        )
-    return compressed

@@ -6,7 +6,7 @@ from typing import Any
 from needlepath_contract import AsyncClient, Client
 from needlepath_contract._agents import bridge
 from needlepath_contract._agents.adapter import needs_extra
-from needlepath_contract._agents.documents import Kept, aselect_texts, select_texts
+from needlepath_contract._agents.documents import select_texts
 
 with needs_extra("llama-index"):
     from llama_index.core.bridge.pydantic import Field
@@ -40,26 +40,18 @@ class NeedlepathPostprocessor(BaseNodePostprocessor):
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
         query = query_bundle.query_str if query_bundle else ""
-        return _as_nodes(select_texts(self.client, _texts(nodes), query, self.budget), nodes)
+        texts = [scored.node.get_content(MetadataMode.NONE) for scored in nodes]
+        processed = []
+        for index, text in select_texts(self.client, texts, query, self.budget):
+            source = NodeWithScore(node=TextNode()) if index is None else nodes[index]
+            # A retriever may hand out the very nodes that its index stores.
+            node = source.node.model_copy(update={"metadata": dict(source.node.metadata)})
+            if text != node.get_content(MetadataMode.NONE):
+                node.set_content(text)
+            processed.append(NodeWithScore(node=node, score=source.score))
+        return processed
 
     async def _apostprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
-        query = query_bundle.query_str if query_bundle else ""
-        return _as_nodes(await aselect_texts(self.client, _texts(nodes), query, self.budget), nodes)
-
-
-def _texts(nodes: list[NodeWithScore]) -> list[str]:
-    return [scored.node.get_content(MetadataMode.NONE) for scored in nodes]
-
-
-def _as_nodes(kept: Kept, nodes: list[NodeWithScore]) -> list[NodeWithScore]:
-    processed = []
-    for index, text in kept:
-        source = NodeWithScore(node=TextNode()) if index is None else nodes[index]
-        # A retriever may hand out the very nodes that its index stores.
-        node = source.node.model_copy(update={"metadata": dict(source.node.metadata)})
-        if text != node.get_content(MetadataMode.NONE):
-            node.set_content(text)
-        processed.append(NodeWithScore(node=node, score=source.score))
-    return processed
+        return await bridge.in_thread(lambda: self._postprocess_nodes(nodes, query_bundle))
