@@ -18,7 +18,6 @@ answer is replayed from then on.
     version1   reads the cache entries of 0.2.0
     bridge     either kind of client, from either kind of code
     adapter    what the framework adapters share
-    documents  the one call behind the two document adapters
 
 Nothing here imports an agent framework.
 """

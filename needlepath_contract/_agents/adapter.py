@@ -1,18 +1,19 @@
 """What the framework adapters have in common.
 
-An adapter shows its framework's messages to a `Trimmer` as a *view*: a list of dicts in one of the
-formats that `trim` reads. It then copies whatever the trimmer changed back into the framework's
-own types.
+An agent adapter shows its framework's messages to a `Trimmer` as a *view*: a list of dicts in one
+of the formats that `trim` reads. It then copies whatever the trimmer changed back into the
+framework's own types.
 """
 
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from needlepath_contract._agents import history, recall
+from needlepath_contract import Record, Trimmer
+from needlepath_contract._agents import bridge, history, recall
+from needlepath_contract._agents.question import read_json, sendable
 
-View = list[dict[str, Any]]
+type View = list[dict[str, Any]]
 
 ORIGINAL_FIELD = "needlepath_original"
 """Where a message's metadata keeps a flagged original. Users store it, so it must not change."""
@@ -32,18 +33,9 @@ def text_block(text: str) -> dict[str, Any]:
     return {"type": "text", "text": text}
 
 
-def json_text(data: Any) -> str:
-    return json.dumps(data, ensure_ascii=False, default=str)
-
-
 def result_fields(content: Any, original: Any, *, keep_whole: bool = False) -> dict[str, Any]:
     """The fields of a tool result in a view. `original` is None unless `screen` has replaced it."""
-    fields = {"content": content}
-    if original is not None:
-        fields[history.ORIGINAL] = history.Original(original)
-    if keep_whole:
-        fields[history.KEEP_WHOLE] = True
-    return fields
+    return {"content": content, history.NOTES: history.Notes(original, keep_whole)}
 
 
 def changes(view: Sequence[Any], trimmed: Sequence[Any]) -> dict[int, Any]:
@@ -54,24 +46,36 @@ def changes(view: Sequence[Any], trimmed: Sequence[Any]) -> dict[int, Any]:
 
 def has_recall_tool(tools: Iterable[Any]) -> bool:
     """Whether a request's tools include ours, under any prefix. Each is an object or a dict."""
-    return any(str(_tool_name(tool)).endswith(recall.NAME) for tool in tools)
+    functions = (tool.get("function", tool) if isinstance(tool, dict) else tool for tool in tools)
+    return any(str(history.fields_of(each).get("name")).endswith(recall.NAME) for each in functions)
 
 
-def recall_keywords(arguments: Any) -> dict[str, Any]:
-    """The keywords of `Trimmer.recall`, from whatever a model passed to the tool.
+def run_recall(trimmer: Trimmer, view: View, arguments: object) -> str:
+    """Call `Trimmer.recall` with whatever a model passed to the tool, as a dict or as JSON.
 
     A bad call then gets the trimmer's notice, where a framework's validation could end the run.
     Any other argument is dropped, so that a model cannot choose its own `scope`.
     """
-    given = arguments if isinstance(arguments, Mapping) else {}
-    return {
-        "call_id": given.get("call_id", ""),
-        "question": given.get("question", ""),
-        "offset": given.get("offset"),
-    }
+    given = history.fields_of(read_json(arguments))
+    call_id, question = given.get("call_id", ""), given.get("question", "")
+    return trimmer.recall(view, call_id, question, offset=given.get("offset"))
 
 
-def _tool_name(tool: Any) -> object:
-    if not isinstance(tool, Mapping):
-        return getattr(tool, "name", None)
-    return _tool_name(tool["function"]) if "function" in tool else tool.get("name")
+def select_texts(
+    client: bridge.AnyClient, texts: Sequence[str], query: str, budget: int
+) -> list[tuple[int | None, str]]:
+    """Select from retrieved documents, in one request.
+
+    Each text for the model comes after its document's index, or None if it has no one source.
+    Documents without text, such as images, are not sent, and are always kept.
+    """
+    sent = [index for index, text in enumerate(texts) if text.strip()]
+    if not sent or not query.strip():
+        return list(enumerate(texts))
+    records = [Record(id=f"doc-{index}", text=sendable(texts[index])) for index in sent]
+    selection = bridge.select(client, records=records, task=sendable(query), budget=budget)
+    if not selection.applied:
+        return list(enumerate(texts))
+    excerpts = selection.excerpts
+    kept = [(None if each.index is None else sent[each.index], each.text) for each in excerpts]
+    return kept + [(index, text) for index, text in enumerate(texts) if not text.strip()]

@@ -11,13 +11,12 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from needlepath_contract import AsyncClient, Client, ConfigurationError, Selection
 from needlepath_contract._threads import start_thread
 
-AnyClient = Client | AsyncClient
-Result = TypeVar("Result")
+type AnyClient = Client | AsyncClient
 
 # Of the coroutine that the current thread is working for, if there is one.
 _callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
@@ -47,7 +46,9 @@ def select(client: AnyClient, **request: Any) -> Selection:
         future.cancel()  # For a caller that was interrupted.
 
 
-async def in_thread(work: Callable[[], Result]) -> Result:
+async def in_thread[**Given, Result](
+    work: Callable[Given, Result], /, *args: Given.args, **kwargs: Given.kwargs
+) -> Result:
     """Run blocking work. If it uses an `AsyncClient`, that runs on this loop.
 
     After a cancellation the work starts no new request. Those under way still finish.
@@ -57,7 +58,7 @@ async def in_thread(work: Callable[[], Result]) -> Result:
     def work_for_the_caller() -> Result:
         _callers_loop.set(loop)
         _caller_has_left.set(has_left)
-        return work()
+        return work(*args, **kwargs)
 
     try:
         return await asyncio.wrap_future(start_thread(work_for_the_caller))

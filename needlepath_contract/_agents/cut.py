@@ -11,8 +11,8 @@ often needs later:
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, groupby, pairwise
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from needlepath_contract import estimate_tokens
@@ -25,23 +25,27 @@ block, and dropping one would drop its `cache_control`."""
 
 _MARK_TOKENS = 12
 _SHORTEST_UNIT_LIMIT = 30
-_FEW_SECTIONS = 12
+_MOST_SECTION_ENDS = 16
 
-_WORD = re.compile(r"\w+")
+_LETTER = r"[^\W\u3040-\u9fff]"  # Chinese and Japanese have no spaces around an identifier.
+_THOUSANDS = r"(?<=\d),\d{3}(?!\d)"
+_PATH_START = r"(?<![\w<])[~.]{0,2}[/#]"
 _CANDIDATE = re.compile(
     r"\\[nrt]"  # An escape in a JSON string is not part of the next word.
     r"|(?P<url>https?://[^\s\"'<>()\[\]\\*]*[\w/])"
     r"|(?P<name>[A-Z][a-z]+(?: [A-Z][a-z]+){1,5}\b|[\u3040-\u30ff\u4e00-\u9fff]{4,})"
-    r"|(?P<word>[^\W\u3040-\u9fff](?:[./@:-]{0,2}[^\W\u3040-\u9fff])*)"
+    rf"|(?P<word>(?:{_PATH_START})?{_LETTER}(?:[./@:-]{{0,2}}{_LETTER}|{_THOUSANDS})*+)"
 )
 _CODE_LIKE = re.compile(r"\d|\w[_./@:]+\w|[a-z][A-Z]")
-_SHORTEST_IDENTIFIER = 3
-_LONGEST_IDENTIFIER = 200
+_IDENTIFIER_LENGTHS = range(3, 200)
 
 
-class Span(NamedTuple):
+class Unit(NamedTuple):
+    block: int
     start: int
-    end: int
+    """Its offset in the result's text."""
+    text: str
+    tokens: int
 
 
 def size(text: str) -> int:
@@ -54,185 +58,132 @@ class Cutter:
 
     def __init__(self, blocks: Sequence[str], limit: int) -> None:
         self.text = BETWEEN_BLOCKS.join(blocks)
-        self.units: list[Span] = []
-        self._limit = limit
-        self._blocks = blocks
-        # There is always room for the first unit, the last, and the one that matters most.
-        self._unit_limit = max((limit - 2 * _MARK_TOKENS) // 3, _SHORTEST_UNIT_LIMIT)
-        lengths = (len(block) + len(BETWEEN_BLOCKS) for block in blocks[:-1])
-        self.block_starts = list(accumulate(lengths, initial=0))
-        for block, start in zip(blocks, self.block_starts, strict=True):
-            ends = accumulate(map(len, split(block, self._unit_limit)), initial=start)
-            self.units += map(Span._make, pairwise(ends))
+        self._blocks, self._limit = blocks, limit
+        # There has to be room for the first unit, the last, and whichever one matters most.
+        # Only if whole lines and items do not allow that are the long ones split further.
+        room = max(limit - 2 * _MARK_TOKENS, 3 * _SHORTEST_UNIT_LIMIT)
+        self.units = list(_units(blocks, room))
+        sizes = [unit.tokens for unit in self.units]
+        if sizes[0] + max(sizes) + sizes[-1] > room:
+            self.units = list(_units(blocks, max(room - sizes[0] - sizes[-1], room // 3)))
 
-    def block_at(self, offset: int) -> int:
-        return bisect_right(self.block_starts, offset) - 1
-
-    def unit_text(self, index: int) -> str:
-        start, end = self.units[index]
-        return self.text[start:end]
-
-    def quoted_in(self, excerpt: str, candidates: Iterable[int]) -> Iterator[int]:
-        """The units that an excerpt was taken from, the closest first.
-
-        The service may skip text and change spaces, so units are compared by their words.
-        """
-        quoted = _words_and_pairs(excerpt)
-
-        def share_quoted(index: int) -> float:
-            own = _words_and_pairs(self.unit_text(index))
-            return len(own & quoted) / len(own) if own else 0.0
-
-        words_left = len(_WORD.findall(excerpt))
-        for index in sorted(candidates, key=share_quoted, reverse=True):
-            if words_left <= 0:
-                return
-            words_left -= len(_WORD.findall(self.unit_text(index)))
-            yield index
+    def text_of(self, run: Sequence[int]) -> str:
+        first, last = self.units[run[0]], self.units[run[-1]]
+        return self.text[first.start : last.start + len(last.text)]
 
     def cut(
         self, chosen: Sequence[int], text_room: int, identifier_room: int, *, offsets: bool = True
     ) -> list[str]:
-        """The new text of each block.
+        """The new text of each block. Without `offsets`, the marks say only how much was cut."""
+        kept, used = self._keep(chosen, text_room)
+        runs = [list(run) for _, run in groupby(range(len(self.units)), kept.__contains__)]
+        gaps = {run[0]: self.text_of(run) for run in runs if run[0] not in kept}
+        shown = " ".join(self.units[index].text for index in kept)
+        mentions = _mentions(gaps, shown, min(identifier_room, self._limit - used))
 
-        `chosen` are the units to keep, the most important first. The start, which gets
-        two thirds, and the end make the text up to `text_room` tokens. Without `offsets`, the
-        marks say only how much was cut.
+        blocks: list[list[str]] = [[] for _ in self._blocks]
+        for index in sorted([*kept, *gaps]):
+            unit = self.units[index]
+            parts = blocks[unit.block]
+            if index in gaps:
+                place = f" at offset={unit.start}" if offsets else ""
+                mark = f"[{len(gaps[index])} characters cut{place}{mentions[index]}]\n"
+                parts.append(mark if not parts or parts[-1].endswith("\n") else f"\n{mark}")
+            else:
+                lacks_start = not parts and index > 0 and self.units[index - 1].block == unit.block
+                parts.append(f"{EMPTIED}\n{unit.text}" if lacks_start else unit.text)
+        return ["".join(parts) or EMPTIED for parts in blocks]
+
+    def _keep(self, chosen: Sequence[int], text_room: int) -> tuple[set[int], int]:
+        """The units to keep, and the tokens that they and the marks between them take.
+
+        `chosen` has the most important unit first. After those units, the start, which gets two
+        thirds, and the end make the text up to `text_room` tokens.
         """
-        kept = _Kept(self, used=_MARK_TOKENS + min(2 * len(self._blocks) - 2, self._limit // 2))
-        for index in (*chosen[:1], 0, len(self.units) - 1):
-            kept.add(index, self._limit)
+        every, kept = range(len(self.units)), set[int]()
+        used = _MARK_TOKENS + min(2 * len(self._blocks) - 2, self._limit // 2)
+
+        def add(index: int, room: int) -> bool:
+            nonlocal used
+            # A unit inside a gap makes two gaps of it, and one that fills a gap saves its mark.
+            gaps = sum(each in every and each not in kept for each in (index - 1, index + 1))
+            cost = self.units[index].tokens + _MARK_TOKENS * (gaps - 1)
+            if index not in kept and used + cost <= room:
+                kept.add(index)
+                used += cost
+            return index in kept
+
+        for index in (*chosen[:1], every[0], every[-1]):
+            add(index, self._limit)
         for index in self._section_ends():
-            kept.add(index, self._limit // 2)
+            add(index, self._limit // 2)
         for index in chosen:
-            kept.add(index, self._limit)
-        kept.add_run(range(len(self.units)), kept.used + (text_room - kept.used) * 2 // 3)
-        kept.add_run(reversed(range(len(self.units))), text_room)
-        kept.add_run(range(len(self.units)), text_room)
+            # Of a unit this long the service quoted only a part, which is not worth the whole.
+            if self.units[index].tokens <= self._limit // 4 + _MARK_TOKENS:
+                add(index, self._limit)
+        start_room = used + (text_room - used) * 2 // 3
+        for run, room in ((every, start_room), (every[::-1], text_room), (every, text_room)):
+            for index in run:
+                if not add(index, room):
+                    break
+        for index in sorted(kept - {every[-1]}):
+            add(index + 1, used)  # What takes less room than its mark would is kept too.
+        return kept, used
 
-        kept.close_small_gaps()
-
-        gaps = [Span(self.units[run[0]].start, self.units[run[-1]].end) for run in kept.gaps()]
-        shown = " ".join(map(self.unit_text, kept.indexes))
-        room = min(identifier_room, self._limit - kept.used)
-        mentions = _identifiers([self.text[start:end] for start, end in gaps], shown, room)
-        marks = {gap: _mark(gap, found, offsets) for gap, found in zip(gaps, mentions, strict=True)}
-        return self._render([self.units[index] for index in kept.indexes], marks)
-
-    def _section_ends(self) -> Iterator[int]:
+    def _section_ends(self) -> list[int]:
         """The first and last units of each block, or the first of each member of a JSON object.
 
         That is where a command's exit status and its standard error stand. A result with many
         blocks or members is a list, and has no such places.
         """
-        members = json_items(self.text, self._unit_limit) if self.text.startswith("{") else []
         if len(self._blocks) > 1:
-            offsets = [start + step for start in self.block_starts[1:] for step in (-1, 0)]
+            starts = accumulate(len(block + BETWEEN_BLOCKS) for block in self._blocks[:-1])
+            offsets = [start + step for start in starts for step in (-1, 0)]
         else:
+            members = json_items(self.text, 0) if self.text.startswith("{") else []
             offsets = list(accumulate(map(len, members[:-2])))
-        if max(len(self._blocks), len(members)) <= _FEW_SECTIONS:
-            for offset in offsets:
-                yield bisect_right(self.units, offset, key=lambda unit: unit.start) - 1
-
-    def _render(self, kept: list[Span], marks: dict[Span, str]) -> list[str]:
-        blocks: list[list[str]] = [[] for _ in self._blocks]
-        for span in sorted([*kept, *marks]):
-            number = self.block_at(span.start)
-            parts = blocks[number]
-            if span in marks:
-                is_on_new_line = not parts or parts[-1].endswith("\n")
-                parts += ["" if is_on_new_line else "\n", marks[span], "\n"]
-            else:
-                if not parts and span.start > self.block_starts[number]:
-                    parts.append(f"{EMPTIED}\n")
-                parts.append(self.text[span.start : span.end])
-        return ["".join(parts) or EMPTIED for parts in blocks]
+        if len(offsets) > _MOST_SECTION_ENDS:
+            return []
+        return [bisect_right(self.units, at, key=lambda unit: unit.start) - 1 for at in offsets]
 
 
-class _Kept:
-    """The units that a cut keeps, and the tokens that they and the marks between them take."""
-
-    def __init__(self, cutter: Cutter, used: int) -> None:
-        self.indexes: set[int] = set()
-        self.used = used
-        self._cutter = cutter
-        self._last = len(cutter.units) - 1
-
-    def add(self, index: int, room: int) -> bool:
-        """Keep a unit, if the whole then takes no more than `room`."""
-        if index in self.indexes:
-            return True
-        # A unit inside a gap makes two gaps of it, and one that fills a gap saves its mark.
-        gap_before = index > 0 and index - 1 not in self.indexes
-        gap_after = index < self._last and index + 1 not in self.indexes
-        cost = size(self._cutter.unit_text(index)) + _MARK_TOKENS * (gap_before + gap_after - 1)
-        if self.used + cost > room:
-            return False
-        self.indexes.add(index)
-        self.used += cost
-        return True
-
-    def add_run(self, indexes: Iterable[int], room: int) -> None:
-        for index in indexes:
-            if not self.add(index, room):
-                return
-
-    def close_small_gaps(self) -> None:
-        """Keep what takes less room than its mark would."""
-        for run in self.gaps():
-            if len(run) <= _MARK_TOKENS:
-                tokens = size("".join(map(self._cutter.unit_text, run)))
-                if tokens <= _MARK_TOKENS:
-                    self.indexes.update(run)
-
-    def gaps(self) -> list[list[int]]:
-        runs = groupby(range(self._last + 1), key=self.indexes.__contains__)
-        return [list(run) for is_kept, run in runs if not is_kept]
+def _units(blocks: Sequence[str], limit: int) -> Iterator[Unit]:
+    start = 0
+    for number, block in enumerate(blocks):
+        for text in split(block, limit):
+            yield Unit(number, start, text, size(text))
+            start += len(text)
+        start += len(BETWEEN_BLOCKS)
 
 
-def _mark(gap: Span, identifiers: list[str], with_offset: bool) -> str:
-    place = f" at offset={gap.start}" if with_offset else ""
-    return f"[{gap.end - gap.start} characters cut{place}{_mentions(identifiers)}]"
-
-
-def _mentions(identifiers: list[str]) -> str:
-    return ", mentioning: " + " ".join(identifiers) if identifiers else ""
-
-
-def _words_and_pairs(text: str) -> set[object]:
-    words = _WORD.findall(text)
-    return {*words, *pairwise(words)}
-
-
-def _identifiers(gaps: list[str], shown: str, room: int) -> list[list[str]]:
-    """For each gap, the identifiers to list, in `room` tokens for them all.
+def _mentions(gaps: dict[int, str], shown: str, room: int) -> dict[int, str]:
+    """For each gap, the end of its mark, which lists identifiers. They all take `room` tokens.
 
     The shortest come first, so that as many fit as can. Each list is then sorted, because in their
     own order, with some left out, a price would seem to belong to the id before it.
     """
     already_shown = set(_find_identifiers(shown))
     gap_of: dict[str, int] = {}
-    for number, gap in enumerate(gaps):
-        for identifier in _find_identifiers(gap):
+    for gap, text in gaps.items():
+        for identifier in _find_identifiers(text):
             if identifier not in already_shown:
-                gap_of.setdefault(identifier, number)
+                gap_of.setdefault(identifier, gap)
     shortest_first = sorted(gap_of, key=len)[: max(room, 0)]
 
-    def listed(count: int) -> list[list[str]]:
-        lists: list[list[str]] = [[] for _ in gaps]
+    def listed(count: int) -> dict[int, str]:
+        lists = dict.fromkeys(gaps, "")
         for identifier in sorted(shortest_first[:count]):
-            lists[gap_of[identifier]].append(identifier)
+            gap = gap_of[identifier]
+            lists[gap] = f"{lists[gap] or ', mentioning:'} {identifier}"
         return lists
 
-    def tokens(count: int) -> int:
-        return size("".join(map(_mentions, listed(count))))
-
-    return listed(bisect_right(range(1, len(shortest_first) + 1), room, key=tokens))
+    counts = range(1, len(shortest_first) + 1)
+    return listed(bisect_right(counts, room, key=lambda n: size("".join(listed(n).values()))))
 
 
 def _find_identifiers(text: str) -> Iterator[str]:
     """The ids, paths, URLs, numbers and names in `text`."""
     for match in _CANDIDATE.finditer(text):
         is_identifier = _CODE_LIKE.search(match[0]) if match["word"] else match.lastgroup
-        if is_identifier and _SHORTEST_IDENTIFIER <= len(match[0]) <= _LONGEST_IDENTIFIER:
+        if is_identifier and len(match[0]) in _IDENTIFIER_LENGTHS:
             yield match[0]

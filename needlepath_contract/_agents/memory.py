@@ -22,7 +22,7 @@ from cachetools import LRUCache, cached
 from needlepath_contract._agents.answer import Answer
 from needlepath_contract._agents.bridge import AnyClient
 from needlepath_contract._agents.shared import Cache, SharedCache
-from needlepath_contract._contract.tokens import fits
+from needlepath_contract._agents.split import fits
 
 MAX_BYTES = 30 * 1024 * 1024
 _MAX_SIZES = 5000  # These take the rest of 32 MB.
@@ -71,7 +71,7 @@ class Memory:
         self.shared = SharedCache(cache)
         self._being_asked: dict[tuple[int, str], futures.Future[None]] = {}
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Memory":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Memory:
         """A copy of an agent has to see the same answers as the agent."""
         return self
 

@@ -26,7 +26,7 @@ class Turn(NamedTuple):
     prompt: str = ""
     recent_prompts: tuple[str, ...] = ()
 
-    def followed_by(self, text: str, is_remark: bool = False) -> "Turn":
+    def followed_by(self, text: str, is_remark: bool = False) -> Turn:
         """The turn after the user says `text`. A remark adds to this turn, and starts no other."""
         if not text:
             return self
@@ -52,7 +52,8 @@ class Question(NamedTuple):
         if self.tool_name:
             task.tool_name = sendable(_shorten(self.tool_name, _KEYWORD_LENGTH))
         if self.arguments:
-            task.keywords = _keywords(self.arguments)
+            values = islice(values_in(read_json(self.arguments)), _KEYWORDS)
+            task.keywords = [sendable(_shorten(value, _KEYWORD_LENGTH)) for value in values]
         return task
 
     def parts(self) -> tuple[str, ...]:
@@ -86,20 +87,26 @@ def _shorten(text: str, length: int) -> str:
     return f"{text[:half]}\n{text[-half:]}"
 
 
-def _keywords(arguments: str) -> list[str]:
-    """The values among a call's arguments. Their names say nothing about what is wanted."""
+def read_json(text: object) -> Any:
+    """The value of a JSON text. Anything else, such as a model's broken JSON, stays as it is."""
     try:
-        values = list(islice(_values(json.loads(arguments)), _KEYWORDS))
-    except (ValueError, RecursionError):  # Models write broken JSON, and some tools take text.
-        values = [arguments]
-    return [sendable(_shorten(value, _KEYWORD_LENGTH)) for value in values]
+        return json.loads(text) if isinstance(text, str | bytes) else text
+    except ValueError, RecursionError:
+        return text
 
 
-def _values(data: Any) -> Iterator[str]:
-    if isinstance(data, dict):
-        data = list(data.values())
-    if isinstance(data, list):
-        for item in data:
-            yield from _values(item)
-    elif data not in (None, "") and not isinstance(data, bool):
-        yield str(data)
+def json_text(data: object) -> str:
+    return json.dumps(data, ensure_ascii=False, default=str)
+
+
+def values_in(data: Any) -> Iterator[str]:
+    """The strings and numbers in JSON data, in order."""
+    waiting = [data]
+    while waiting:
+        match waiting.pop():
+            case dict(fields):
+                waiting += reversed(fields.values())
+            case list(items):
+                waiting += reversed(items)
+            case value if value not in (None, "") and not isinstance(value, bool):
+                yield str(value)

@@ -4,14 +4,15 @@ A model calls it with whatever it likes, so a bad call gets a notice that the mo
 """
 
 import json
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from needlepath_contract._agents.answer import Answer
 from needlepath_contract._agents.cut import EMPTIED, size
-from needlepath_contract._agents.history import BETWEEN_BLOCKS, Path, ToolResult
-from needlepath_contract._contract.tokens import start_of
+from needlepath_contract._agents.history import BETWEEN_BLOCKS, Path, ToolResult, fields_of
+from needlepath_contract._agents.question import read_json
 
 NAME = "recall_tool_result"
 # This goes with every call to the model, so each word of it is paid for.
@@ -33,16 +34,11 @@ _FOOTER_START = f"\n[For the rest: {NAME}("
 CALL_ID_LENGTH = 80
 
 
-def describe() -> dict[str, Any]:
-    """The tool, in the OpenAI chat format."""
-    string = {"type": "string"}
-    parameters = {
-        "type": "object",
-        "properties": {"call_id": string, "question": dict(string), "offset": {"type": "integer"}},
-        "required": ["call_id"],
-    }
-    function = {"name": NAME, "description": DESCRIPTION, "parameters": parameters}
-    return {"type": "function", "function": function}
+def parameters() -> dict[str, Any]:
+    """The tool's arguments, as a JSON Schema. It is a new one, since frameworks change theirs."""
+    types = {"call_id": "string", "question": "string", "offset": "integer"}
+    properties = {name: {"type": kind} for name, kind in types.items()}
+    return {"type": "object", "properties": properties, "required": ["call_id"]}
 
 
 def is_recall(result: ToolResult) -> bool:
@@ -101,10 +97,7 @@ def may_quote(recalled: ToolResult, flagged: list[ToolResult]) -> bool:
     """Whether this is a recall's result, and may hold the original of one that is now flagged."""
     if not flagged or not is_recall(recalled):
         return False
-    try:
-        call_id = json.loads(recalled.question.arguments)["call_id"]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return False
+    call_id = fields_of(read_json(recalled.question.arguments)).get("call_id")
     wanted = str(call_id)[:CALL_ID_LENGTH]
     for source in flagged:
         is_source = source.call_id[:CALL_ID_LENGTH] in (wanted, wanted.rpartition("#")[0])
@@ -121,10 +114,11 @@ def read_offset(offset: object) -> int | None:
 
 
 def page(text: str, offset: int, budget: int) -> str:
-    """As much of `text` from `offset` as fits the budget, in whole lines if it has several."""
+    """As much of `text` from `offset` as fits the budget, in whole lines, or else whole words."""
     room = max(budget - _MORE_TOKENS, 1)
-    shown = start_of(text[offset:], room) or text[offset]
-    if offset + len(shown) < len(text):
-        line_end = shown.rfind("\n", len(shown) // 2)
-        shown = shown[: line_end + 1] or shown
-    return shown
+    rest = text[offset : offset + 4 * room]
+    length = bisect_right(range(len(rest)), room, key=lambda last: size(rest[: last + 1]))
+    if offset + length < len(text):
+        ends = (rest.rfind(space, length // 2, length) + 1 for space in "\n ")
+        length = next(filter(None, ends), length)
+    return rest[:length]

@@ -10,12 +10,12 @@ from concurrent import futures
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from needlepath_contract import NeedlepathError, Record, Selection, ServerError
+from needlepath_contract import Record, Selection, ServerError
 from needlepath_contract._agents import answer as answers
 from needlepath_contract._agents import bridge, version1
 from needlepath_contract._agents.answer import Answer
 from needlepath_contract._agents.history import ToolResult
-from needlepath_contract._agents.question import Question, digest
+from needlepath_contract._agents.question import Question, digest, sendable
 from needlepath_contract._threads import start_thread
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Query(NamedTuple):
 class Settler:
     """Serves one call of `trim` or `recall`."""
 
-    def __init__(self, trimmer: "Trimmer", scope: str, *, shadow: bool) -> None:
+    def __init__(self, trimmer: Trimmer, scope: str, *, shadow: bool) -> None:
         self._trimmer = trimmer
         self._memory = trimmer._memory
         self._shadow = shadow
@@ -120,10 +120,9 @@ class Settler:
     def _look_up(self, query: Query) -> Answer | None:
         """The answer that this tool call had before, or else one to the same question."""
         memory, result = self._memory, query.result
-        old_key = version1.answer_key(self._settings_text, result)
-        old_flag_key = version1.flag_key(self._settings_text, result)
-        entries = memory.shared.get([query.call_key, query.key, old_key, old_flag_key])
-        old = version1.read_answer(entries.get(old_key), result)
+        old_keys = version1.keys(self._settings_text, result)
+        entries = memory.shared.get([query.call_key, query.key, *old_keys])
+        old = version1.read_answer(entries.get(old_keys[0]), result)
         known = [
             memory.get_local(query.call_key),
             Answer.from_entry(entries.get(query.call_key)),
@@ -131,7 +130,7 @@ class Settler:
             Answer.from_entry(entries.get(query.key)),
             memory.get_local(query.key),
         ]
-        has_old_flag = version1.is_flag(entries.get(old_key), entries.get(old_flag_key))
+        has_old_flag = any(version1.is_flag(entries.get(key)) for key in old_keys)
         if has_old_flag or any(answer and answer.flagged for answer in known):
             memory.flag(query.text_digest)
         return next((each for each in known if each and self._is_current(each, query)), None)
@@ -146,18 +145,23 @@ class Settler:
 
     def _ask(self, query: Query, ask: Callable[[answers.Select], Answer]) -> Answer:
         """Let `ask` make its requests. A flag is noted at once, whatever happens next."""
-        errors: list[NeedlepathError | None] = []
+        selections: list[Selection] = []
 
-        def select(records: list[Record], budget: int) -> Selection:
+        def select(texts: list[str], budget: int) -> Selection:
+            records = [
+                Record(id=f"piece-{number}", text=sendable(text), kind="tool_result")
+                for number, text in enumerate(texts)
+            ]
             request = {"records": records, "task": query.question.task(), "budget": budget}
             selection = bridge.select(self._trimmer.client, **request, shadow=self._shadow)
             if selection.screened:
                 self._memory.flag(query.text_digest)
-            errors.append(selection.error)
+            selections.append(selection)
             return selection
 
         answer = ask(select)
         if answer.failed and self._trimmer.on_error == "raise":
             # An engine that fails still answers 200, so the client has no error for it.
-            raise errors[-1] or ServerError("the service's engine failed, so nothing was screened")
+            last = selections[-1]
+            raise last.error or ServerError(f"the reply could not be used ({last.reason})")
         return answer

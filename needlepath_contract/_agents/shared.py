@@ -9,12 +9,10 @@ import os
 import threading
 from collections.abc import Callable, MutableMapping, Sequence
 from concurrent import futures
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from needlepath_contract import ConfigurationError
 from needlepath_contract._threads import start_thread
-
-Result = TypeVar("Result")
 
 _PATIENCE = 1.0
 """The seconds without any answer after which a cache counts as stalled."""
@@ -30,7 +28,7 @@ class RedisClient(Protocol):
     def mget(self, keys: Any) -> Any: ...
 
 
-Cache = MutableMapping[str, str] | RedisClient | str
+type Cache = MutableMapping[str, str] | RedisClient | str
 
 
 class SharedCache:
@@ -80,7 +78,7 @@ class SharedCache:
             self._answers_so_far += 1
         return result
 
-    def _run(self, operation: Callable[[], Result]) -> Result | None:
+    def _run[Result](self, operation: Callable[[], Result]) -> Result | None:
         if self._process != os.getpid():
             # A forked child has none of the threads that held the lock or were stalled.
             self._process, self._mapping_lock, self._stalled = os.getpid(), threading.Lock(), None

@@ -7,45 +7,50 @@ The units of a text, joined, are that text again.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 
-from needlepath_contract._contract.tokens import fits
+from needlepath_contract import estimate_tokens
 
 # Each level of JSON reads its text again, so deeper levels are split as plain text.
 _MAX_JSON_DEPTH = 8
 _LONGEST_RUN_OF_WORDS = 200
 
 _JSON_START = re.compile(r'[\[{](?=\s*["\[{])[ \r]*\n?')
-_BEFORE_ITEM = re.compile(r"\s*")
+_NEXT_ITEM = re.compile(r"\s*+(?=[^\]}])")
 _AFTER_KEY = re.compile(r"\s*:\s*")
-_AFTER_ITEM = re.compile(r"(\s*,)?[ \r]*\n?")
+_AFTER_ITEM = re.compile(r"\s*,[ \r]*\n?|[ \r]*\n")
 _read_json = json.JSONDecoder(strict=False).raw_decode
 
+_LINE_END = r"(?:\n\s*)?\n"  # Blank lines stay with the line above.
+# A JSON value that is printed over several lines among other text, as in the output of jq.
+_INDENTED_VALUE = r'(?m:^)([ \t]*+).*[\[{]\r?\n(?=\s*["\[{])(?:\1[ \t].*+\n)++\1[\]}].*+'
+# The places where a text that is not one JSON value is split, from the best to the worst.
 _BREAKS = (
-    re.compile(r"\n(?=[^\S\n]*\S)"),  # Blank lines stay with the line above.
-    re.compile(r"\\n"),  # A line break inside a JSON string.
+    re.compile(f"{_INDENTED_VALUE}(?:{_LINE_END})?|{_LINE_END}"),
+    re.compile(_LINE_END),
+    re.compile(r"\\n|\r(?!\n)"),  # A line break inside a JSON string, or in a progress bar.
     re.compile(r"[}\]], ?"),  # The end of an item in data that is not quite JSON.
     re.compile(r"[.!?] +|[\u3002\uff01\uff1f]"),
 )
 
 
+def fits(text: str, tokens: int) -> bool:
+    return len(text) // 4 <= tokens and estimate_tokens(text) <= tokens  # The first test is quick.
+
+
 def split(text: str, limit: int, depth: int = 0) -> Iterator[str]:
     """The units of `text`, each of at most `limit` tokens."""
-    if (_is_one_line(text) or _JSON_START.match(text)) and fits(text, limit):
-        yield text
-    elif depth < _MAX_JSON_DEPTH and (parts := json_items(text, limit)):
+    for part in _lines(text) if fits(text, limit) else _parts(text, limit, depth):
+        yield from [part] if fits(part, limit) else split(part, limit, depth + 1)
+
+
+def _parts(text: str, limit: int, depth: int) -> list[str]:
+    if depth < _MAX_JSON_DEPTH and (parts := json_items(text, limit)):
         before, *items, after = parts
-        yield from split(before, limit, depth + 1)
-        for item in items:
-            yield from [item] if fits(item, limit) else split(item, limit, depth + 1)
-        yield from split(after, limit, depth + 1) if after else []
-    elif parts := _split_at_breaks(text):
-        for part in parts:
-            yield from split(part, limit, depth)
-    else:
-        length = min(limit, _LONGEST_RUN_OF_WORDS) - 1
-        yield from re.findall(rf"(?s).{{1,{length}}}(?:[\s,]|\Z)|.{{1,{length}}}", text)
+        return [*_lines(before), *items, *_lines(after)]
+    return _split_at_breaks(text) or _runs_of_words(text, limit)
 
 
 def json_items(text: str, limit: int) -> list[str]:
@@ -58,45 +63,35 @@ def json_items(text: str, limit: int) -> list[str]:
     if not opening:
         return []
     ends = [opening.end()]
-    has_more = True
-    while has_more:
-        try:
-            end, has_more = _end_of_item(text, ends[-1])
-        except (ValueError, RecursionError):
-            break
-        ends.append(end)
+    with suppress(ValueError, RecursionError):
+        while item := _NEXT_ITEM.match(text, ends[-1]):
+            _, end = _read_json(text, item.end())
+            if colon := _AFTER_KEY.match(text, end):
+                _, end = _read_json(text, colon.end())
+            after = _AFTER_ITEM.match(text, end)
+            ends.append(after.end() if after else end)
 
     value = text[opening.start() : ends[-1]]
-    is_on_one_of_many_lines = _is_one_line(value) and not _is_one_line(text)
+    is_on_one_of_many_lines = "\n" not in value.strip() and "\n" in text.strip()
     if is_on_one_of_many_lines or len(ends) < 2 or fits(value, limit):
         return []
     return [text[start:end] for start, end in pairwise([0, *ends, len(text)])]
 
 
-def _is_one_line(text: str) -> bool:
-    return "\n" not in text.strip()
+def _lines(text: str) -> list[str]:
+    return _split_at_breaks(text, _BREAKS[:1]) or ([text] if text else [])
 
 
-def _end_of_item(text: str, start: int) -> tuple[int, bool]:
-    """Where the item or member at `start` ends, and whether a comma says that more follow."""
-    _, end = _read_json(text, _skip(_BEFORE_ITEM, text, start).end())
-    if colon := _AFTER_KEY.match(text, end):
-        _, end = _read_json(text, colon.end())
-    after = _skip(_AFTER_ITEM, text, end)
-    return after.end(), bool(after[1])
-
-
-def _skip(optional: re.Pattern[str], text: str, start: int) -> re.Match[str]:
-    match = optional.match(text, start)
-    assert match
-    return match
-
-
-def _split_at_breaks(text: str) -> list[str]:
-    """`text` in parts, at the strongest kind of break that it has, or nothing if it has none."""
+def _split_at_breaks(text: str, breaks: Sequence[re.Pattern[str]] = _BREAKS) -> list[str]:
+    """`text` in parts, at the best kind of break that it has, or nothing if it has none."""
     first, last = len(text) - len(text.lstrip()), len(text.rstrip())
-    for pattern in _BREAKS:
-        ends = [match.end() for match in pattern.finditer(text, first) if match.end() < last]
-        if ends:
+    for pattern in breaks:
+        if ends := [match.end() for match in pattern.finditer(text) if first < match.end() < last]:
             return [text[start:end] for start, end in pairwise([0, *ends, len(text)])]
     return []
+
+
+def _runs_of_words(text: str, limit: int) -> list[str]:
+    """Runs that end at a space, or else at a comma, which may be that of a number."""
+    run = f".{{1,{min(limit, _LONGEST_RUN_OF_WORDS) - 1}}}"
+    return re.findall(rf"(?s){run}(?:\s|\Z)|{run},|{run}", text)

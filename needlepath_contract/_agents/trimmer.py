@@ -5,12 +5,11 @@ All of the work is blocking code, which the async methods run on a thread (see `
 
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
-from functools import partial
 from typing import Any, Literal
 
 from needlepath_contract import ConfigurationError, InvalidRequestError
 from needlepath_contract._agents import bridge, recall, version1
-from needlepath_contract._agents.answer import Answer, cut_without_service, withheld
+from needlepath_contract._agents.answer import withheld
 from needlepath_contract._agents.history import Path, ToolResult, find_results, replace_texts
 from needlepath_contract._agents.memory import Memory, is_within
 from needlepath_contract._agents.question import Question, Turn
@@ -66,7 +65,8 @@ class Trimmer:
     @property
     def recall_tool(self) -> dict[str, Any]:
         """The tool `recall_tool_result(call_id, question, offset)`, in the OpenAI chat format."""
-        return recall.describe()
+        function = {"name": recall.NAME, "description": recall.DESCRIPTION}
+        return {"type": "function", "function": function | {"parameters": recall.parameters()}}
 
     def trim(
         self, messages: Sequence[Any], *, offer_recall: bool = True, scope: str = ""
@@ -82,8 +82,7 @@ class Trimmer:
         self, messages: Sequence[Any], *, offer_recall: bool = True, scope: str = ""
     ) -> list[Any]:
         """`trim`, without blocking the event loop."""
-        work = partial(self.trim, messages, offer_recall=offer_recall, scope=scope)
-        return await bridge.in_thread(work)
+        return await bridge.in_thread(self.trim, messages, offer_recall=offer_recall, scope=scope)
 
     def screen(
         self, messages: Sequence[Any], *, offer_recall: bool = True, scope: str = ""
@@ -95,8 +94,7 @@ class Trimmer:
         self, messages: Sequence[Any], *, offer_recall: bool = True, scope: str = ""
     ) -> list[Any]:
         """`screen`, without blocking the event loop."""
-        work = partial(self.screen, messages, offer_recall=offer_recall, scope=scope)
-        return await bridge.in_thread(work)
+        return await bridge.in_thread(self.screen, messages, offer_recall=offer_recall, scope=scope)
 
     def recall(
         self,
@@ -140,8 +138,9 @@ class Trimmer:
         scope: str = "",
     ) -> str:
         """`recall`, without blocking the event loop."""
-        work = partial(self.recall, messages, call_id, question, offset=offset, scope=scope)
-        return await bridge.in_thread(work)
+        return await bridge.in_thread(
+            self.recall, messages, call_id, question, offset=offset, scope=scope
+        )
 
     def _trim(
         self, messages: Sequence[Any], offer_recall: bool, scope: str, flagged_only: bool
@@ -197,16 +196,6 @@ class Trimmer:
         if len(result.text) <= limit or result.replacement is not None:
             return False
         return self._may_be_cut(result) and not is_within(limit, result.text, query.text_digest)
-
-
-def trim_without_service(messages: Sequence[Any], budget: int) -> list[Any]:
-    """Cuts like a trimmer's, with the start and the end in place of the service's choice."""
-    texts: dict[Path, str] = {}
-    for result, handle in recall.handles(find_results(messages), budget).items():
-        answer = cut_without_service(result.blocks, budget)
-        if answer.blocks and not result.keep_whole and not recall.is_recall(result):
-            texts.update(zip(result.paths, recall.with_footer(answer, handle), strict=True))
-    return replace_texts(messages, texts)
 
 
 def _read(messages: Sequence[Any]) -> list[ToolResult]:

@@ -7,22 +7,21 @@ upgrade keeps its prompt.
 import json
 
 from needlepath_contract._agents import recall
-from needlepath_contract._agents.answer import Answer, read_entry
+from needlepath_contract._agents.answer import Answer
 from needlepath_contract._agents.history import BETWEEN_BLOCKS, ToolResult
-from needlepath_contract._agents.question import Question, Turn, digest
+from needlepath_contract._agents.question import Question, Turn, digest, read_json
 
 
-def answer_key(settings: str, result: ToolResult) -> str:
-    return _key(settings, result.question._replace(turn=result.turn_as_written), result.text)
-
-
-def flag_key(settings: str, result: ToolResult) -> str:
-    """There is an entry under this key if a recall found the result flagged."""
-    return _key(f"{settings} recalled", Question(Turn()), result.text)
+def keys(settings: str, result: ToolResult) -> list[str]:
+    """The key of the result's answer, and the key that has an entry if a recall flagged it."""
+    asked = result.question._replace(turn=result.turn_as_written)
+    of_answer = digest(settings, *asked.parts(), result.text)
+    of_flag = digest(f"{settings} recalled", *Question(Turn()).parts(), result.text)
+    return [f"needlepath:1:{of_answer}", f"needlepath:1:{of_flag}"]
 
 
 def read_answer(entry: object, result: ToolResult) -> Answer | None:
-    match read_entry(entry):
+    match read_json(entry):
         case {"text": None, "screened": bool(flagged)}:
             return None if flagged else Answer(version=1)
         case {"text": str(text), "cut": bool(is_cut), "screened": bool(flagged)}:
@@ -31,9 +30,8 @@ def read_answer(entry: object, result: ToolResult) -> Answer | None:
     return None
 
 
-def is_flag(*entries: object) -> bool:
-    read = map(read_entry, entries)
-    return any(isinstance(fields, dict) and fields.get("screened") is True for fields in read)
+def is_flag(entry: object) -> bool:
+    return isinstance(fields := read_json(entry), dict) and fields.get("screened") is True
 
 
 def blocks_for(answer: Answer, result: ToolResult, offer_recall: bool) -> list[str]:
@@ -46,7 +44,3 @@ def blocks_for(answer: Answer, result: ToolResult, offer_recall: bool) -> list[s
         blocks[0] += "\n[Trimmed: only excerpts of this result are shown.]"
     is_shorter = len(BETWEEN_BLOCKS.join(blocks)) < len(result.text)
     return blocks if is_shorter or answer.flagged else []
-
-
-def _key(settings: str, question: Question, text: str) -> str:
-    return f"needlepath:1:{digest(settings, *question.parts(), text)}"

@@ -41,7 +41,9 @@ def run(args: Namespace) -> int:
     with (
         files.not_ok_on_error(Replay),
         target.connect(args) as server,
-        MeteredClient(server, target.operating_point(args), pacer, args.timeout) as client,
+        MeteredClient(
+            server.key, server.name, target.operating_point(args), pacer, args.timeout
+        ) as client,
         pacer,
     ):
         # A first reading finds any bad line before a request is billed. A pipe has only one.
@@ -87,21 +89,11 @@ def _as_text(report: Replay, is_local: bool) -> str:
 
 def _verdict(ours: Row, free: list[Row]) -> str:
     """Whether the service earns its price. We know no prices, so a gain is set beside its bill."""
-
-    def gains(other: Row) -> list[float]:
-        saving = other["model_cost"] - ours["model_cost"]
-        return [*(ours[name] - other[name] for name in _SURVIVAL), saving]
-
-    if not ours["calls"]:
-        return "never selected anything, since no result was large enough to send"
     if not ours["selections"]:
-        return "never selected anything, so it does not earn its price"
+        return "never selected anything" if ours["calls"] else "had no result large enough to cut"
     for other in free:
-        if max(gains(other)) < _MARGIN:
+        gains = [ours[name] - other[name] for name in _SURVIVAL]
+        if max(*gains, other["model_cost"] - ours["model_cost"]) < _MARGIN:
             return f'does not earn its price: "{METHODS[other["method"]]}" does as well, for free'
-    kept, with_context, clean, saving = gains(free[-1])
-    return (
-        f"earns its price if you would pay for {ours['tokens_billed']:,} tokens to get this change"
-        f" from our cut without it: values kept {kept:+.1%}, with context {with_context:+.1%},"
-        f" clean runs {clean:+.1%}, model cost {-saving:+z.2f}"
-    )
+    billed = count(ours["tokens_billed"], "token")
+    return f"earns its price if its gain over the row above it is worth {billed} billed"

@@ -1,14 +1,14 @@
 """Score one way of trimming on one run, and turn the scores of many runs into figures."""
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from statistics import fmean
 from typing import Any
 
+from needlepath_contract import Trimmer
 from needlepath_contract._agents.history import find_results
-from needlepath_contract._contract.tokens import estimate_tokens
+from needlepath_contract._contract.tokens import fits, start_of
 from needlepath_contract._replay.runs import Run, part_size
 from needlepath_contract._replay.values import Text
 
@@ -16,13 +16,13 @@ from needlepath_contract._replay.values import Text
 _CACHED_PRICE = 0.1
 _NEW_PRICE = 1.25
 
-Shown = Mapping[int, str]
+type Shown = Mapping[int, str]
 """The text that the model is shown for each tool result, by the result's position in its run."""
 
-Score = Counter[str]
+type Score = Counter[str]
 """Counts that can be added up over runs."""
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 """The figures of one way of trimming, as the JSON report has them."""
 
 _TOTALS = ("runs", "results", "values", "model_tokens", "calls", "selections", "tokens_billed")
@@ -36,22 +36,17 @@ _SHARES = {
 }
 
 
-def shown_in(run: Run, messages: list[Any]) -> Shown:
-    """The tool results in a trimmed copy of the run's messages."""
-    return dict(zip(run.results, (result.text for result in find_results(messages)), strict=True))
+def shown_by(trimmer: Trimmer, run: Run) -> Shown:
+    results = find_results(trimmer.trim(run.messages))
+    return dict(zip(run.results, (result.text for result in results), strict=True))
 
 
 def truncate(text: str, budget: int) -> str:
     """As much of the start and the end of `text` as fits in `budget` tokens."""
-    if estimate_tokens(text) <= budget:
+    if fits(text, budget):
         return text
-
-    def ends(length: int) -> str:
-        return f"{text[:length]}\n…\n{text[len(text) - length :]}"
-
-    # Four characters are at least one token, so neither end can be longer than twice the budget.
-    lengths = range(1, min(2 * budget, len(text) // 2))
-    return ends(bisect_right(lengths, budget, key=lambda length: estimate_tokens(ends(length))))
+    half = max(budget // 2 - 1, 0)
+    return f"{start_of(text, half)}\n…\n{start_of(text[::-1], half)[::-1]}"
 
 
 def score(run: Run, prompts: Sequence[Shown], tool: str = "") -> Score:

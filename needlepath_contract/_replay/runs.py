@@ -13,9 +13,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from needlepath_contract._agents import history
+from needlepath_contract._agents.question import json_text, read_json, values_in
 from needlepath_contract._conformance.files import open_input
 from needlepath_contract._contract.tokens import estimate_tokens
 from needlepath_contract._replay.values import Index, Value, find_values
@@ -73,30 +74,15 @@ class Run:
     def _add_turn(self, messages: list[Any], results: Index, said: Index) -> None:
         text = "\n".join(filter(None, map(history.said, messages)))
         calls = [call for message in messages for call in history.find_calls(message)]
-        parsed = [_parse_arguments(call.arguments) for call in calls]
-        arguments = list(_leaves(parsed))
+        parsed = [read_json(call.arguments or "{}") for call in calls]
+        arguments = list(values_in(parsed))
         # Beside a tool call, the model's text is thinking aloud, so only the call is judged.
         values = find_values(arguments or [text], bool(arguments), results, said)
         self.turns[len(self.sizes)] = values
         said.add(len(self.sizes), " ".join([text, *arguments]).lower())
         # Some formats keep the model's own spacing of the JSON and some do not, so it is redone.
-        as_json = [json.dumps(each, ensure_ascii=False) for each in parsed]
+        as_json = map(json_text, parsed)
         self.sizes.append(part_size(text, *(call.name for call in calls), *as_json))
-
-
-def _parse_arguments(arguments: str) -> Any:
-    try:
-        return json.loads(arguments or "{}")
-    except ValueError:  # Models write broken JSON, and some tools take plain text.
-        return arguments
-
-
-def _leaves(data: Any) -> Iterator[str]:
-    if isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _leaves(item)
-    elif not isinstance(data, bool | None):
-        yield str(data)
 
 
 def find_files(names: Iterable[str]) -> list[str]:
@@ -110,15 +96,13 @@ def find_files(names: Iterable[str]) -> list[str]:
 
 def read_runs(files: Iterable[str]) -> Iterator[Run]:
     """Each run in which the model took a turn, one at a time."""
-    runs = results = 0
+    has_results = False
     for run in chain.from_iterable(map(read_file, files)):
+        has_results |= bool(run.results)
         if run.turns:
-            runs, results = runs + 1, results + len(run.results)
             yield run
-    if not runs:
-        raise UnusableInputError("no runs: no line has a message from the model")
-    if not results:
-        raise UnusableInputError("no tool results: no run has one that the model went on to read")
+    if not has_results:
+        raise UnusableInputError("no runs with a tool result that the model went on to read")
 
 
 def read_file(name: str) -> Iterator[Run]:
@@ -126,46 +110,34 @@ def read_file(name: str) -> Iterator[Run]:
     number = 1
     try:
         with open_input(name) as file:
-            lines = _as_text(file)
-            while line := lines.readline(MAX_LINE_CHARACTERS + 1):
-                if len(line) > MAX_LINE_CHARACTERS:
-                    raise UnusableInputError(f"over {MAX_LINE_CHARACTERS:,} characters long")
-                if not line.isspace():
+            stream: Any = io.BufferedReader(file)
+            if stream.peek(2).startswith(b"\x1f\x8b"):
+                stream = gzip.GzipFile(fileobj=stream)
+            # A byte that is not text is kept until its line is parsed, so that we name that line.
+            text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), "surrogateescape")
+            while line := text.readline(MAX_LINE_CHARACTERS + 1):
+                if not line.isspace() or len(line) > MAX_LINE_CHARACTERS:
                     yield Run(f"{name}:{number}", _parse_line(line))
                 number += 1
-        return
     except IsADirectoryError:
         raise UnusableInputError(f"{name}: no runs: it has no .jsonl or .jsonl.gz file") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        cause = "the gzip data is damaged or unfinished"
+    except EOFError, gzip.BadGzipFile, zlib.error:
+        raise UnusableInputError(f"{name}:{number}: the gzip data is damaged") from None
     except UnicodeError:
-        cause = "not UTF-8 or UTF-16 text"
-    except RecursionError:
-        cause = "nested too deeply"
-    except UnusableInputError as error:
-        cause = str(error)
-    raise UnusableInputError(f"{name}:{number}: {cause}")
-
-
-def _as_text(file: Any) -> TextIO:
-    stream: Any = io.BufferedReader(file)
-    if stream.peek(2).startswith(b"\x1f\x8b"):
-        stream = gzip.GzipFile(fileobj=stream)
-    # A byte that is not text is kept until its own line is parsed, so that we name the right line.
-    return io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), "surrogateescape")
+        raise UnusableInputError(f"{name}:{number}: not UTF-8 or UTF-16 text") from None
+    except (UnusableInputError, RecursionError) as error:
+        raise UnusableInputError(f"{name}:{number}: {error}") from None
 
 
 def _parse_line(line: str) -> dict[str, Any]:
-    data = line.encode()  # This raises if the line had a byte that is not text.
-    try:
-        fields = json.loads(data)
-    except ValueError:
-        raise UnusableInputError("not JSON: save each run whole on a line of its own") from None
-    messages = fields.get("messages") if isinstance(fields, dict) else None
-    if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
-        raise UnusableInputError('expected an object with a "messages" list of objects')
-    for number, message in enumerate(messages, start=1):
-        # The trimmer would pass over it, and the figures would be wrong without a word.
-        if message.get("role") not in (None, *_ROLES):
-            raise UnusableInputError(f"the role of message {number} is none of {', '.join(_ROLES)}")
-    return dict(fields)
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise UnusableInputError(f"over {MAX_LINE_CHARACTERS:,} characters long")
+    match read_json(line.encode()):  # `encode` raises if the line had a byte that is not text.
+        case {"messages": [*messages]} as fields if all(type(each) is dict for each in messages):
+            # The trimmer would pass over such a message, and the figures would be wrong.
+            if any(message.get("role") not in (None, *_ROLES) for message in messages):
+                raise UnusableInputError(f"the role of a message is none of {', '.join(_ROLES)}")
+            return dict(fields)
+        case bytes():
+            raise UnusableInputError("not JSON, or nested too deeply: save each run on one line")
+    raise UnusableInputError('expected an object with a "messages" list of objects')

@@ -12,24 +12,14 @@ from typing import Any
 
 import attrs
 
-from needlepath_contract._agents.trimmer import Trimmer, trim_without_service
-from needlepath_contract._client.sync import Client
-from needlepath_contract._conformance.cases.running import BREAKDOWNS
+from needlepath_contract import Client, Reason, Selection, Trimmer
 from needlepath_contract._conformance.pacing import HeldBackError, Pacer
 from needlepath_contract._conformance.report.model import TOOL, now
-from needlepath_contract._contract.choice import Reason
 from needlepath_contract._contract.request import to_json_value
-from needlepath_contract._contract.selection import Selection
 from needlepath_contract._contract.tokens import estimate_request_tokens
-from needlepath_contract._http.target import Target
-from needlepath_contract._replay.figures import Row, Score, make_row, score, shown_in, truncate
+from needlepath_contract._replay.figures import Row, Score, make_row, score, shown_by, truncate
 from needlepath_contract._replay.runs import Run
-from needlepath_contract.errors import AuthenticationError, NeedlepathError, UnusableInputError
-
-_MAX_FAILED_RUNS = 5
-
-Method = tuple[str, int | None]
-"""A way of trimming, by its name and its budget."""
+from needlepath_contract.errors import NeedlepathError, RequestTooLargeError, UnusableInputError
 
 
 @attrs.define(kw_only=True)
@@ -49,36 +39,34 @@ class Replay:
 
 
 class MeteredClient(Client):
-    """A client that sends under the cap, adds up the bill, and lets no failure pass."""
+    """A client that sends under the cap and adds up the bill. Its pacer does the retrying."""
 
-    def __init__(self, target: Target, label: str | None, pacer: Pacer, timeout: float) -> None:
-        # The pacer does the retrying, since it has to count every request.
-        super().__init__(
-            target.key, target.name, label, timeout=timeout, max_retries=0, circuit_breaker=False
-        )
+    def __init__(self, key: str, url: str, label: str | None, pacer: Pacer, timeout: float) -> None:
+        super().__init__(key, url, label, timeout=timeout, max_retries=0, circuit_breaker=False)
         self.pacer = pacer
         self.calls: list[Score] = []
 
     def try_select(self, **request: Any) -> Selection:
-        selection = self.pacer.send(partial(super().select, **request))
-        if selection.reason in BREAKDOWNS:
-            # The result would stay whole, and so count as one that lost nothing.
-            raise NeedlepathError(f"the reply could not be used ({selection.reason})")
+        try:
+            selection = self.pacer.send(partial(super().select, **request))
+        except RequestTooLargeError as error:  # The trimmer goes on with the start and the end.
+            return Selection(context="", reason=Reason.CALL_FAILED, error=error)
         billed = _estimate(request) if selection.tokens_billed is None else selection.tokens_billed
         self.calls.append(Counter(calls=1, selections=int(selection.applied), tokens_billed=billed))
         return selection
 
 
-class _DryClient(Client):
-    """A client that sends nothing, and notes what each request would be billed."""
+class _NoService(Client):
+    """Sends nothing and chooses nothing, so a cut keeps the start and the end in its place."""
 
     def __init__(self) -> None:
-        super().__init__("unused", "http://127.0.0.1", "none")
+        super().__init__("unused", "http://127.0.0.1", "none", shadow=False)
         self.tokens: list[int] = []
+        """What each request would have been billed."""
 
     def try_select(self, **request: Any) -> Selection:
         self.tokens.append(_estimate(request))
-        return Selection(context="", reason=Reason.STOOD_DOWN)
+        return Selection(context="", applied=True, reason=Reason.SELECTED)
 
 
 def _estimate(request: dict[str, Any]) -> int:
@@ -88,59 +76,50 @@ def _estimate(request: dict[str, Any]) -> int:
 def plan(runs: Iterable[Run], budgets: Sequence[int]) -> list[tuple[str, int]]:
     """The name and the tokens of each request that a replay would send."""
     requests = []
-    with _DryClient() as client:
-        for run in runs:
-            for budget in budgets:
-                Trimmer(client, budget=budget).trim(run.messages)
-                requests += [(f"{run.where} at {budget}", tokens) for tokens in client.tokens]
-                client.tokens.clear()
+    for run in runs:
+        for budget in budgets:
+            Trimmer(client := _NoService(), budget=budget).trim(run.messages)
+            requests += [(f"{run.where} at {budget}", tokens) for tokens in client.tokens]
     return requests
 
 
 def replay(runs: Iterable[Run], budgets: Sequence[int], client: MeteredClient) -> Replay:
-    """A run with a failed call is left out of every row, so that the rows stay comparable."""
-    totals: defaultdict[Method, dict[str, Score]] = defaultdict(lambda: defaultdict(Counter))
-    problems = []
+    """A failure ends the replay. The runs before it have been paid for, and are still reported."""
+    totals: dict[tuple[str, int | None], dict[str, Score]] = defaultdict(
+        lambda: defaultdict(Counter)
+    )
+    problem = None
     try:
         for run in runs:
-            try:
-                for method, counts in _score_methods(run, budgets, client).items():
-                    totals[method][run.kind].update(counts)
-            except HeldBackError:
-                problems.append(client.pacer.explain_holding_back(f"the runs from {run.where} on"))
-                break
-            except NeedlepathError as error:
-                problems.append(f"{run.where}: a call failed, so this run is left out: {error}")
-                is_final = isinstance(error, AuthenticationError | UnusableInputError)
-                if is_final or len(problems) == _MAX_FAILED_RUNS:
-                    problems.append("the replay stopped there")
-                    break
-    except UnusableInputError as error:  # The input is at fault. What was paid for is still shown.
-        problems.append(str(error))
+            scores = [("no_trimming", None, score(run, [run.results] * len(run.turns)))]
+            scores += [each for budget in budgets for each in _score_methods(run, budget, client)]
+            for method, budget, counts in scores:
+                totals[method, budget][run.kind].update(counts)
+    except HeldBackError:
+        problem = client.pacer.explain_holding_back(f"the runs from {run.where} on")
+    except UnusableInputError as error:
+        problem = str(error)
+    except NeedlepathError as error:
+        problem = f"{run.where}: a call failed, so the replay stopped there: {error}"
 
     rows = [make_row(*method, kinds) for method, kinds in totals.items()]
-    return Replay(
-        target=client.base_url,
-        requests=client.pacer.requests,
-        missing_evidence=problems or _what_was_not_tested(rows),
-        rows=rows,
-    )
+    problems = [problem] if problem else _what_was_not_tested(rows)
+    sent = client.pacer.requests
+    return Replay(target=client.base_url, requests=sent, missing_evidence=problems, rows=rows)
 
 
-def _score_methods(run: Run, budgets: Sequence[int], client: MeteredClient) -> dict[Method, Score]:
-    turns = len(run.turns)
-    scores: dict[Method, Score] = {("no_trimming", None): score(run, [run.results] * turns)}
-    for budget in budgets:
-        client.calls.clear()
-        trimmer = Trimmer(client, budget=budget)
-        tool = json.dumps(trimmer.recall_tool)
-        truncated = {position: truncate(text, budget) for position, text in run.results.items()}
-        unaided = shown_in(run, trim_without_service(run.messages, budget))
-        trimmed = shown_in(run, trimmer.trim(run.messages))
-        scores["start_and_end", budget] = score(run, [truncated] * turns)
-        scores["without_service", budget] = score(run, [unaided] * turns, tool)
-        scores["with_service", budget] = sum(client.calls, score(run, [trimmed] * turns, tool))
-    return scores
+def _score_methods(run: Run, budget: int, client: MeteredClient) -> list[tuple[str, Any, Score]]:
+    # After a failed call a result would stay whole, and so count as one that lost nothing.
+    trimmer = Trimmer(client, budget=budget, on_error="raise")
+    turns, tool = len(run.turns), json.dumps(trimmer.recall_tool)
+    client.calls.clear()
+    truncated = {position: truncate(text, budget) for position, text in run.results.items()}
+    unaided, trimmed = shown_by(Trimmer(_NoService(), budget=budget), run), shown_by(trimmer, run)
+    return [
+        ("start_and_end", budget, score(run, [truncated] * turns)),
+        ("without_service", budget, score(run, [unaided] * turns, tool)),
+        ("with_service", budget, sum(client.calls, score(run, [trimmed] * turns, tool))),
+    ]
 
 
 def _what_was_not_tested(rows: list[Row]) -> list[str]:

@@ -1,26 +1,19 @@
 """LangChain: a middleware for agents, and a compressor for retrieved documents."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NotRequired
 
 from needlepath_contract import AsyncClient, Client, NeedlepathError, Trimmer
-from needlepath_contract._agents import adapter, bridge
+from needlepath_contract._agents import adapter, bridge, recall
 from needlepath_contract._agents.adapter import ORIGINAL_FIELD, View
-from needlepath_contract._agents.documents import select_texts
+from needlepath_contract._agents.question import json_text
 
 with adapter.needs_extra("langchain"):
-    from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+    from langchain.agents import middleware
     from langchain.agents.middleware.types import PrivateStateAttr
     from langchain.tools import ToolRuntime
-    from langchain.tools.tool_node import ToolCallRequest
     from langchain_core.documents import BaseDocumentCompressor, Document
-    from langchain_core.messages import (
-        AIMessage,
-        BaseMessage,
-        HumanMessage,
-        ToolMessage,
-        convert_to_messages,
-    )
+    from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
     from langchain_core.tools import StructuredTool
     from langgraph.channels import UntrackedValue
     from langgraph.types import Command
@@ -30,16 +23,18 @@ with adapter.needs_extra("langchain"):
 _SCHEMAS_FIELD = "needlepath_tool_schemas"
 
 
-class _State(AgentState[Any]):
+class _State(middleware.AgentState[Any]):
     # With `on_error="raise"`, a call that fails in the tools' step is raised in the next one.
     # Raising at once would lose the tool's result, and a resumed run would call the tool again.
     # The field is not checkpointed, so a resumed run asks the service again.
     needlepath_error: NotRequired[
         Annotated[Any, UntrackedValue(object, guard=False), PrivateStateAttr]
     ]
+    # The task of an agent that has no user. Only a model call is shown the system prompt.
+    needlepath_system_prompt: NotRequired[Annotated[str, PrivateStateAttr]]
 
 
-class NeedlepathMiddleware(AgentMiddleware[Any, Any]):
+class NeedlepathMiddleware(middleware.AgentMiddleware[Any, Any]):
     """Trims what the model is sent, screens the stored history, and adds the recall tool.
 
     Results are screened when a run starts and when a tool returns, because a summariser's
@@ -50,11 +45,10 @@ class NeedlepathMiddleware(AgentMiddleware[Any, Any]):
 
     def __init__(self, trimmer: Trimmer) -> None:
         self.trimmer = trimmer
-        function = trimmer.recall_tool["function"]
         tool = StructuredTool(
-            name=function["name"],
-            description=function["description"],
-            args_schema=function["parameters"],
+            name=recall.NAME,
+            description=recall.DESCRIPTION,
+            args_schema=recall.parameters(),
             func=self._recall,
             coroutine=self._arecall,
         )
@@ -64,51 +58,73 @@ class NeedlepathMiddleware(AgentMiddleware[Any, Any]):
         return type(self), (self.trimmer,)
 
     def before_model(self, state: _State, runtime: Any) -> dict[str, Any] | None:
-        view = _view(_stored_messages(state))
-        return _state_update(state["messages"], view, self.trimmer.screen(view))
+        if error := state.get("needlepath_error"):
+            raise error
+        flagged = self._screen(state, [])
+        return {"messages": flagged} if flagged else None
 
     async def abefore_model(self, state: _State, runtime: Any) -> dict[str, Any] | None:
-        view = _view(_stored_messages(state))
-        return _state_update(state["messages"], view, await self.trimmer.ascreen(view))
+        return await bridge.in_thread(self.before_model, state, runtime)
 
     before_agent = before_model
     abefore_agent = abefore_model
 
-    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
-        step = _ToolStep(request, handler(request))
+    def wrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        return self._screen_output(request, handler(request))
+
+    async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        return await bridge.in_thread(self._screen_output, request, await handler(request))
+
+    def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        return _noting_system_prompt(request, handler(self._trim(request)))
+
+    async def awrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        response = await handler(await bridge.in_thread(self._trim, request))
+        return _noting_system_prompt(request, response)
+
+    def _trim(self, request: middleware.ModelRequest) -> middleware.ModelRequest:
+        messages, view = list(request.messages), _view(request.system_prompt, request.messages)
+        trimmed = self.trimmer.trim(view, offer_recall=adapter.has_recall_tool(request.tools))
+        for index, after in adapter.changes(view[1:], trimmed[1:]).items():
+            content = _new_content(messages[index], after)
+            messages[index] = messages[index].model_copy(update={"content": content})
+        return request.override(messages=messages)
+
+    def _screen(self, state: Any, new: list[BaseMessage]) -> list[BaseMessage]:
+        """Change the flagged messages among `new`, and return copies of the stored ones."""
+        messages, copies = [*state["messages"], *new], []
+        view = _view(state.get("needlepath_system_prompt"), messages)
+        for index, after in adapter.changes(view[1:], self.trimmer.screen(view)[1:]).items():
+            message = messages[index]
+            if index < len(state["messages"]):
+                message = message.model_copy()  # It will replace the stored one, which has its id.
+                copies.append(message)
+            # Models do not read `response_metadata`.
+            metadata = {ORIGINAL_FIELD: _content(message), **message.response_metadata}
+            message.content, message.response_metadata = _new_content(message, after), metadata
+        return copies
+
+    def _screen_output(self, request: middleware.ToolCallRequest, output: Any) -> Any:
+        """A tool's output with its flagged results replaced, and older ones flagged since."""
+        outputs = output if isinstance(output, list) else [output]
+        # A handoff's `Command` repeats the history before its own result.
+        stored_ids = {message.id for message in request.state["messages"]}
+        new = [each for item in outputs for each in _messages_in(item) if each.id not in stored_ids]
+        if request.tool and "langchain_tool_search" in (request.tool.metadata or {}):
+            for message in new:
+                message.response_metadata[_SCHEMAS_FIELD] = True
         try:
-            return step.screened(self.trimmer.screen(step.view))
+            flagged = self._screen(request.state, new)
         except NeedlepathError as error:
-            return step.with_update({"needlepath_error": error})
-
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
-        step = _ToolStep(request, await handler(request))
-        try:
-            return step.screened(await self.trimmer.ascreen(step.view))
-        except NeedlepathError as error:
-            return step.with_update({"needlepath_error": error})
-
-    def wrap_model_call(
-        self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
-    ) -> ModelResponse:
-        view, can_recall = _view(request.messages), adapter.has_recall_tool(request.tools)
-        trimmed = self.trimmer.trim(view, offer_recall=can_recall)
-        return handler(_trimmed_request(request, view, trimmed))
-
-    async def awrap_model_call(
-        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
-    ) -> ModelResponse:
-        view, can_recall = _view(request.messages), adapter.has_recall_tool(request.tools)
-        trimmed = await self.trimmer.atrim(view, offer_recall=can_recall)
-        return await handler(_trimmed_request(request, view, trimmed))
+            return [*outputs, Command(update={"needlepath_error": error})]
+        return [*outputs, Command(update={"messages": flagged})] if flagged else output
 
     def _recall(self, runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
-        view = _view(runtime.state["messages"])
-        return self.trimmer.recall(view, **adapter.recall_keywords(arguments))
+        view = _view(runtime.state.get("needlepath_system_prompt"), runtime.state["messages"])
+        return adapter.run_recall(self.trimmer, view, arguments)
 
     async def _arecall(self, runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
-        view = _view(runtime.state["messages"])
-        return await self.trimmer.arecall(view, **adapter.recall_keywords(arguments))
+        return await bridge.in_thread(self._recall, runtime, **arguments)
 
 
 class NeedlepathCompressor(BaseDocumentCompressor):
@@ -127,7 +143,7 @@ class NeedlepathCompressor(BaseDocumentCompressor):
     ) -> list[Document]:
         texts = [document.page_content for document in documents]
         compressed = []
-        for index, text in select_texts(self.client, texts, query, self.budget):
+        for index, text in adapter.select_texts(self.client, texts, query, self.budget):
             source = Document("") if index is None else documents[index]
             fields = {"page_content": text, "metadata": dict(source.metadata)}
             compressed.append(source.model_copy(update=fields))
@@ -136,67 +152,34 @@ class NeedlepathCompressor(BaseDocumentCompressor):
     async def acompress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Any = None
     ) -> list[Document]:
-        return await bridge.in_thread(lambda: self.compress_documents(documents, query))
+        return await bridge.in_thread(self.compress_documents, documents, query)
 
 
-class _ToolStep:
-    """What one tool call returned, and the history as it will be once that is stored."""
-
-    def __init__(self, request: ToolCallRequest, output: Any) -> None:
-        self._output = output
-        self._stored = request.state["messages"]
-        # A handoff's `Command` repeats the history before its own result.
-        stored_ids = {message.id for message in self._stored}
-        self._new = [message for message in _messages_in(output) if message.id not in stored_ids]
-        if request.tool and "langchain_tool_search" in (request.tool.metadata or {}):
-            for message in self._new:
-                message.response_metadata[_SCHEMAS_FIELD] = True
-        self.view = _view([*self._stored, *self._new])
-
-    def screened(self, screened: View) -> Any:
-        """The tool's output with its flagged results replaced, and older ones flagged since."""
-        count = len(self._stored)
-        for index, after in adapter.changes(self.view[count:], screened[count:]).items():
-            # In place, since it may lie deep in a `Command`, and nothing has stored it yet.
-            for field, value in _flagged_fields(self._new[index], after).items():
-                setattr(self._new[index], field, value)
-        update = _state_update(self._stored, self.view[:count], screened[:count])
-        return self.with_update(update) if update else self._output
-
-    def with_update(self, update: dict[str, Any]) -> list[Any]:
-        outputs = self._output if isinstance(self._output, list) else [self._output]
-        return [*outputs, Command(update=update)]
+def _noting_system_prompt(request: middleware.ModelRequest, response: Any) -> Any:
+    if any(message.type == "human" for message in request.messages):
+        return response
+    update = {"needlepath_system_prompt": request.system_prompt}
+    return middleware.ExtendedModelResponse(response, Command(update=update))
 
 
 def _messages_in(output: Any) -> list[BaseMessage]:
-    """The messages in a tool's output, which is a message, a `Command`, or a list of those."""
-    if isinstance(output, list):
-        return [message for item in output for message in _messages_in(item)]
-    if isinstance(output, BaseMessage):
-        return [output]
-    update = getattr(output, "update", None)
-    if not isinstance(update, dict) or not isinstance(update.get("messages"), list | tuple):
-        return []
-    messages = update["messages"] = convert_to_messages(update["messages"])
-    return messages
+    """The messages in one output of a tool, which is a message or a `Command`."""
+    match output:
+        case BaseMessage():
+            return [output]
+        case Command(update=dict(update)) if isinstance(update.get("messages"), list | tuple):
+            update["messages"] = messages = convert_to_messages(update["messages"])
+            return messages
+    return []
 
 
-def _stored_messages(state: _State) -> Sequence[BaseMessage]:
-    """The history, unless the tools' step left an error to raise."""
-    if error := state.get("needlepath_error"):
-        raise error
-    return state["messages"]
-
-
-def _view(messages: Sequence[BaseMessage]) -> View:
-    return [_as_dict(message) for message in messages]
+def _view(system_prompt: str | None, messages: Sequence[BaseMessage]) -> View:
+    return [{"role": "system", "content": system_prompt}, *map(_as_dict, messages)]
 
 
 def _as_dict(message: BaseMessage) -> dict[str, Any]:
-    if isinstance(message, HumanMessage):
-        return {"role": "user", "content": message.content}
-    if message.type == "system":
-        return {"role": "system", "content": message.content}
+    if role := {"human": "user", "system": "system"}.get(message.type):
+        return {"role": role, "content": message.content}
     if isinstance(message, AIMessage):
         return {"role": "assistant", "content": _calls(message)}
     if isinstance(message, ToolMessage):
@@ -232,7 +215,7 @@ def _as_text(block: Any) -> Any:
     """A text block in place of each other block that the model reads as text."""
     match block:
         case {"type": "json", "json": data, **others}:
-            return others | adapter.text_block(adapter.json_text(data))
+            return others | adapter.text_block(json_text(data))
         case {"type": "custom_tool_call_output", "output": str(text)}:
             return adapter.text_block(text)
     return block
@@ -244,28 +227,3 @@ def _new_content(message: Any, trimmed: dict[str, Any]) -> Any:
         case [{"type": "custom_tool_call_output"} as block], [{"text": text}]:
             return [block | {"output": text}]
     return trimmed["content"]
-
-
-def _flagged_fields(message: BaseMessage, screened: dict[str, Any]) -> dict[str, Any]:
-    """The new fields of a flagged message. Models do not read `response_metadata`."""
-    metadata = {ORIGINAL_FIELD: _content(message), **message.response_metadata}
-    return {"content": _new_content(message, screened), "response_metadata": metadata}
-
-
-def _state_update(
-    stored: Sequence[BaseMessage], view: View, screened: View
-) -> dict[str, Any] | None:
-    """Copies of the flagged messages. Each replaces the stored message that has its id."""
-    replaced = [
-        stored[index].model_copy(update=_flagged_fields(stored[index], after))
-        for index, after in adapter.changes(view, screened).items()
-    ]
-    return {"messages": replaced} if replaced else None
-
-
-def _trimmed_request(request: ModelRequest, view: View, trimmed: View) -> ModelRequest:
-    messages = list(request.messages)
-    for index, after in adapter.changes(view, trimmed).items():
-        content = _new_content(messages[index], after)
-        messages[index] = messages[index].model_copy(update={"content": content})
-    return request.override(messages=messages)

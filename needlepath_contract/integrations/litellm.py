@@ -7,8 +7,10 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from needlepath_contract import AsyncClient, Reason, Selection, Trimmer
+from needlepath_contract import AsyncClient, Selection, Trimmer
 from needlepath_contract._agents import adapter
+from needlepath_contract._agents.answer import FAILED
+from needlepath_contract._agents.question import json_text
 
 with adapter.needs_extra("litellm"):
     from litellm.integrations.custom_guardrail import CustomGuardrail
@@ -53,32 +55,28 @@ class NeedlepathGuardrail(CustomGuardrail):
     async def _trim(self, data: dict[str, Any], field: str, scope: str) -> None:
         # Tools run on the far side of the proxy, so only the caller can offer the recall tool.
         tools = data.get("tools")
-        can_recall = isinstance(tools, list) and adapter.has_recall_tool(tools)
-        messages, started, trimmed = data[field], time.time(), None
-        token = _selections.set([])
-        try:
-            trimmed = await self.trimmer.atrim(messages, offer_recall=can_recall, scope=scope)
-            data[field] = trimmed
-        finally:
-            self._log(data, messages, trimmed, started)
-            _selections.reset(token)
+        recall = isinstance(tools, list) and adapter.has_recall_tool(tools)
+        messages, started = data[field], time.time()
+        with _selections.set([]):
+            try:
+                data[field] = await self.trimmer.atrim(messages, offer_recall=recall, scope=scope)
+            finally:
+                self._log(data, messages, data[field], started)
 
-    def _log(
-        self, data: dict[str, Any], messages: list[Any], trimmed: list[Any] | None, started: float
-    ) -> None:
-        """Add counts and names to the log of the request. `trimmed` is None after an error."""
+    def _log(self, data: Any, messages: list[Any], trimmed: list[Any], started: float) -> None:
+        """Add counts and names to the log of the request."""
         selections, ended = _selections.get(), time.time()
-        changed = adapter.changes(messages, trimmed or messages)
+        changed = adapter.changes(messages, trimmed)
         report = {
             "messages_changed": len(changed),
-            "characters_before": sum(len(adapter.json_text(messages[at])) for at in changed),
-            "characters_after": sum(len(adapter.json_text(after)) for after in changed.values()),
+            "characters_before": sum(len(json_text(messages[at])) for at in changed),
+            "characters_after": sum(len(json_text(after)) for after in changed.values()),
             "results_flagged": sum(selection.screened for selection in selections),
             "calls": [selection.metadata() for selection in selections],
         }
         # Not "guardrail_intervened", which LiteLLM counts as a blocked request.
         status: GuardrailStatus = "guardrail_flagged" if report["results_flagged"] else "success"
-        if trimmed is None or any(map(_has_failed, selections)):
+        if any(selection.reason in FAILED for selection in selections):
             status = "guardrail_failed_to_respond"
         self.add_standard_logging_guardrail_information_to_request_data(
             report,
@@ -96,10 +94,6 @@ def _take_keywords(function: Callable[..., Any], keywords: dict[str, Any]) -> di
     """Remove and return the keywords that `function` takes. LiteLLM passes None for unset ones."""
     taken = {name: keywords.pop(name, None) for name in inspect.signature(function).parameters}
     return {name: value for name, value in taken.items() if value is not None}
-
-
-def _has_failed(selection: Selection) -> bool:
-    return selection.error is not None or selection.reason == Reason.SELECTION_ERROR
 
 
 def _note_selection(on_call: Callable[[Selection], object] | None, selection: Selection) -> None:

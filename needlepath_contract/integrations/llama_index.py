@@ -5,8 +5,7 @@ from typing import Any
 
 from needlepath_contract import AsyncClient, Client
 from needlepath_contract._agents import bridge
-from needlepath_contract._agents.adapter import needs_extra
-from needlepath_contract._agents.documents import select_texts
+from needlepath_contract._agents.adapter import needs_extra, select_texts
 
 with needs_extra("llama-index"):
     from llama_index.core.bridge.pydantic import Field
@@ -54,4 +53,4 @@ class NeedlepathPostprocessor(BaseNodePostprocessor):
     async def _apostprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
-        return await bridge.in_thread(lambda: self._postprocess_nodes(nodes, query_bundle))
+        return await bridge.in_thread(self._postprocess_nodes, nodes, query_bundle)

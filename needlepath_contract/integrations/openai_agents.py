@@ -1,17 +1,18 @@
 """The OpenAI Agents SDK: a filter for `RunConfig`, and a recall tool."""
 
 import inspect
-import json
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from needlepath_contract import Trimmer
-from needlepath_contract._agents import adapter
+from needlepath_contract._agents import adapter, bridge, recall
 from needlepath_contract._agents.adapter import View
+from needlepath_contract._agents.history import fields_of
+from needlepath_contract._agents.question import json_text, read_json
 
 with adapter.needs_extra("openai-agents"):
     from agents import FunctionTool, get_conversation_history_wrappers
@@ -21,17 +22,9 @@ with adapter.needs_extra("openai-agents"):
 # A line of a nested handoff's transcript that holds an item: `2. {"type": ...}` or `1. user: Hi`.
 _TRANSCRIPT_LINE = re.compile(r"^(\d+\. )(?:(\{.*\})|user: (.*))$", re.MULTILINE)
 
-
-class _ModelCall(NamedTuple):
-    """The latest model call of a run, before trimming."""
-
-    filter: "_Filter"
-    view: View
-
-
-# The SDK shows a tool no history, so the filter leaves it here. A run's tools inherit the context
-# in which its filter ran, and concurrent runs are separate tasks, each with a context of its own.
-_latest_call: ContextVar[_ModelCall] = ContextVar("needlepath_latest_call")
+# The SDK shows a tool no history, so a filter leaves it here, beside itself. A run's tools inherit
+# the context in which its filter ran, and each concurrent run is a task with a context of its own.
+_latest_call: ContextVar[tuple[object, View]] = ContextVar("needlepath_latest_call")
 
 
 def needlepath_filter(
@@ -46,11 +39,10 @@ def needlepath_filter(
 
 def needlepath_recall_tool(trimmer: Trimmer) -> FunctionTool:
     """The recall tool, for the `tools` of an agent that runs with `needlepath_filter`."""
-    function = trimmer.recall_tool["function"]
     return FunctionTool(
-        name=function["name"],
-        description=function["description"],
-        params_json_schema=function["parameters"],
+        name=recall.NAME,
+        description=recall.DESCRIPTION,
+        params_json_schema=recall.parameters(),
         on_invoke_tool=partial(_recall, trimmer),
         strict_json_schema=False,  # A strict schema has no optional arguments.
         is_enabled=not trimmer.client.shadow,
@@ -72,7 +64,7 @@ class _Filter:
 
         view: View = [{"role": "system", "content": model_input.instructions}]
         view += [entry for item in model_input.input for entry in _unfolded(item)]
-        _latest_call.set(_ModelCall(self, view))
+        _latest_call.set((self, view))
         # An `is_enabled` function needs the run's context, which a filter does not have.
         tools = [tool for tool in call.agent.tools if getattr(tool, "is_enabled", None) is True]
         trimmed = await self.trimmer.atrim(view, offer_recall=adapter.has_recall_tool(tools))
@@ -82,19 +74,10 @@ class _Filter:
 
 async def _recall(trimmer: Trimmer, context: ToolContext[Any], arguments: str) -> str:
     # A run that does not have our filter can inherit the context of one that does.
-    latest, config = _latest_call.get(None), context.run_config
-    view: View = []
-    if latest and config and config.call_model_input_filter is latest.filter:
-        view = latest.view
-    return await trimmer.arecall(view, **adapter.recall_keywords(_json_object(arguments)))
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    try:
-        data = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return data if isinstance(data, dict) else {}
+    latest_filter, view = _latest_call.get((None, []))
+    if not context.run_config or context.run_config.call_model_input_filter is not latest_filter:
+        view = []
+    return await bridge.in_thread(adapter.run_recall, trimmer, view, arguments)
 
 
 # Nested handoffs. The SDK folds the history, raw results and all, into the text of an assistant
@@ -117,7 +100,7 @@ def _refolded(entries: Iterator[Any]) -> Any:
         changed = {
             key: after[key] for key in before if key != "caller" and after[key] != before[key]
         }
-        return line[1] + adapter.json_text(before | changed) if changed else line[0]
+        return line[1] + json_text(before | changed) if changed else line[0]
 
     item = next(entries)
     transcript = _transcript(item)
@@ -138,4 +121,4 @@ def _transcript(item: Any) -> str:
 
 
 def _line_item(line: re.Match[str]) -> dict[str, Any]:
-    return _json_object(line[2]) if line[2] else {"role": "user", "content": line[3]}
+    return {**fields_of(read_json(line[2]))} if line[2] else {"role": "user", "content": line[3]}

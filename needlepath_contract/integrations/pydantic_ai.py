@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from needlepath_contract import NeedlepathError, Trimmer
-from needlepath_contract._agents import adapter
+from needlepath_contract._agents import adapter, bridge, recall
 from needlepath_contract._agents.adapter import ORIGINAL_FIELD, View
 
 with adapter.needs_extra("pydantic-ai"):
@@ -41,10 +41,9 @@ class NeedlepathCapability(AbstractCapability[Any]):
         return CapabilityOrdering(position="outermost")
 
     def get_toolset(self) -> FunctionToolset[Any] | None:
-        function = self.trimmer.recall_tool["function"]
-        name, description = function["name"], function["description"]
+        schema = recall.parameters()
         tool = Tool.from_schema(
-            self._recall, name, description, function["parameters"], takes_ctx=True
+            self._recall, recall.NAME, recall.DESCRIPTION, schema, takes_ctx=True
         )
         return None if self.trimmer.client.shadow else FunctionToolset([tool], id="needlepath")
 
@@ -75,7 +74,9 @@ class NeedlepathCapability(AbstractCapability[Any]):
         return replace(request_context, messages=messages)
 
     async def _recall(self, ctx: RunContext[Any], /, **arguments: Any) -> str:
-        return await self.trimmer.arecall(_view(ctx.messages), **adapter.recall_keywords(arguments))
+        return await bridge.in_thread(
+            adapter.run_recall, self.trimmer, _view(ctx.messages), arguments
+        )
 
 
 def _view(messages: Sequence[ModelMessage]) -> View:

@@ -1,13 +1,13 @@
 """Strands Agents: a plugin."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from needlepath_contract import NeedlepathError, Trimmer
-from needlepath_contract._agents import adapter
+from needlepath_contract._agents import adapter, bridge, recall
 from needlepath_contract._agents.adapter import ORIGINAL_FIELD, View
+from needlepath_contract._agents.question import digest, json_text
 
 with adapter.needs_extra("strands"):
     from strands import Agent, ToolContext, tool
@@ -21,8 +21,8 @@ _FIRST = HookOrder.SDK_FIRST - 1
 _BEFORE_OFFLOADER = 60
 _REPLACEMENTS = "needlepath_replacements"
 
-_Blocks = dict[int, Any]
-"""Tool results of the view, by their indexes in one message."""
+type _NewTexts = dict[int, list[str]]
+"""The texts of each tool result that the trimmer changed, by its index in one message."""
 
 
 class NeedlepathPlugin(Plugin):
@@ -36,12 +36,9 @@ class NeedlepathPlugin(Plugin):
         # With `on_error="raise"`, a failed call waits here until the session has the tool's result.
         self._errors: WeakKeyDictionary[Agent, NeedlepathError] = WeakKeyDictionary()
         if not trimmer.client.shadow:
-            function = trimmer.recall_tool["function"]
+            schema = {"json": recall.parameters()}
             as_tool = tool(
-                name=function["name"],
-                description=function["description"],
-                inputSchema={"json": function["parameters"]},
-                context=True,
+                name=recall.NAME, description=recall.DESCRIPTION, inputSchema=schema, context=True
             )
             self.tools.append(as_tool(self._recall))
 
@@ -63,29 +60,29 @@ class NeedlepathPlugin(Plugin):
             return  # A program called the tool, and gets its result as it is.
         _take_original(agent, call_id)  # That of an earlier try, if the tool was retried.
         message: Any = {"role": "user", "content": [{"toolResult": event.result}]}
-        screened = await self._screen_new(agent, [*agent.messages, message])
-        if screened:
+        if screened := await self._screen_new(agent, [*agent.messages, message]):
             # The result has no message yet. The state outlives an interrupt, as the result does.
             agent.state.set(_original_key(call_id), _text_blocks(event.result))
             event.result = _changed_content(message, screened)[0]["toolResult"]
 
     async def _screen_message(self, event: MessageAddedEvent) -> None:
         """Screen the results in a new message, which need not come from `_screen_result`."""
-        results = [
-            block["toolResult"] for block in event.message["content"] if "toolResult" in block
+        agent, message = event.agent, event.message
+        ids = [
+            part["toolResult"]["toolUseId"] for part in message["content"] if "toolResult" in part
         ]
-        for result in results:
-            if original := _take_original(event.agent, result["toolUseId"]):
-                _keep_original(event.message, result["toolUseId"], original)
-        if results and (screened := await self._screen_new(event.agent, event.agent.messages)):
-            _replace_flagged(event.message, screened)
+        for call_id in ids:
+            if original := _take_original(agent, call_id):
+                _keep_original(message, call_id, original)
+        if ids and (screened := await self._screen_new(agent, agent.messages)):
+            _replace_flagged(message, screened)
 
-    async def _screen_new(self, agent: Any, messages: list[Any]) -> _Blocks:
+    async def _screen_new(self, agent: Any, messages: list[Any]) -> _NewTexts:
         """The results that screening changed in the last of `messages`."""
         if agent not in self._errors:
             view = _view(agent, messages)
             try:
-                return _changes(view, await self.trimmer.ascreen(view))[-1]
+                return list(_changes(view, await self.trimmer.ascreen(view)))[-1]
             except NeedlepathError as error:
                 self._errors[agent] = error
         return {}
@@ -126,8 +123,8 @@ class NeedlepathPlugin(Plugin):
 
     async def _recall(self, tool_context: ToolContext) -> str:
         view = _view(tool_context.agent, tool_context.agent.messages)
-        keywords = adapter.recall_keywords(tool_context.tool_use["input"])
-        return await self.trimmer.arecall(view, **keywords)
+        arguments = tool_context.tool_use["input"]
+        return await bridge.in_thread(adapter.run_recall, self.trimmer, view, arguments)
 
 
 # From Strands to the view
@@ -154,33 +151,25 @@ def _as_block(block: Any, message: Any, calls: dict[str, Any]) -> dict[str, Any]
         return adapter.text_block(block["text"])
     if "guardContent" in block:
         return _as_block(block["guardContent"].get("text", {}), message, calls)
-    if "toolUse" in block:
-        call = block["toolUse"]
+    if call := block.get("toolUse"):
         return {**call, "type": "tool_use", "id": call["toolUseId"]}
-    if "toolResult" in block:
-        result = block["toolResult"]
+    if result := block.get("toolResult"):
         call_id = result["toolUseId"]
         original = message.get("metadata", {}).get("custom", {}).get(_original_key(call_id))
-        keep_whole = _loads_instructions(calls.get(call_id, {})) or _is_preview(result)
+        keep_whole = _is_never_cut(calls.get(call_id), result)
         fields = adapter.result_fields(_text_blocks(result), original, keep_whole=keep_whole)
         return {"type": "tool_result", "tool_use_id": call_id, **fields}
     return {"type": "other"}
 
 
-def _loads_instructions(call: Any) -> bool:
-    """Whether Strands answers this call with a skill, or with the schemas of an MCP server."""
-    match call:
-        case {"name": "skills"} | {"name": "mcp_router", "input": {"command": "list_tools"}}:
+def _is_never_cut(call: Any, result: Any) -> bool:
+    """A skill, an MCP server's schemas, or a preview, of which a cut could lose the reference."""
+    match call, result["content"]:
+        case {"name": "skills"} | {"name": "mcp_router", "input": {"command": "list_tools"}}, _:
             return True
-    return False
-
-
-def _is_preview(result: Any) -> bool:
-    """Whether Strands has cut this result itself. A second cut could lose its reference."""
-    match result["content"]:
-        case [{"offloaded": _}, *_]:
+        case _, [{"offloaded": _}, *_]:
             return True
-        case [{"text": str(text)}, *_] if text.startswith("[Offloaded: "):
+        case _, [{"text": str(text)}, *_] if text.startswith("[Offloaded: "):
             # A reference holds the call's id, which a page that imitates a preview cannot know.
             return result["toolUseId"] in text
     return False
@@ -198,24 +187,23 @@ def _text_blocks(holder: Any) -> list[dict[str, Any]]:
 
 
 def _text(item: Any) -> str:
-    return str(item["text"]) if "text" in item else adapter.json_text(item["json"])
+    return str(item["text"]) if "text" in item else json_text(item["json"])
 
 
 # From the view back to Strands
 
 
-def _changes(view: View, trimmed: View) -> list[_Blocks]:
-    """The results that the trimmer changed in each message."""
-    pairs = zip(view[1:], trimmed[1:], strict=True)
-    return [adapter.changes(before["content"], after["content"]) for before, after in pairs]
+def _changes(view: View, trimmed: View) -> Iterator[_NewTexts]:
+    for before, after in zip(view[1:], trimmed[1:], strict=True):
+        results = adapter.changes(before["content"], after["content"]).items()
+        yield {index: [item["text"] for item in result["content"]] for index, result in results}
 
 
-def _changed_content(message: Any, changed: _Blocks) -> list[Any]:
-    """A copy of a message's blocks, with the texts of the view's `changed` results."""
+def _changed_content(message: Any, changed: _NewTexts) -> list[Any]:
     content = list(message["content"])
-    for index, block in changed.items():
-        result, texts = content[index]["toolResult"], (item["text"] for item in block["content"])
-        content[index] = {**content[index], "toolResult": _with_texts(result, texts)}
+    for index, texts in changed.items():
+        result = _with_texts(content[index]["toolResult"], iter(texts))
+        content[index] = {**content[index], "toolResult": result}
     return content
 
 
@@ -231,7 +219,7 @@ def _with_texts(holder: Any, texts: Iterator[str]) -> Any:
     return {**holder, "content": items}
 
 
-def _replace_flagged(message: Any, screened: _Blocks) -> None:
+def _replace_flagged(message: Any, screened: _NewTexts) -> None:
     for index in screened:
         result = message["content"][index]["toolResult"]
         _keep_original(message, result["toolUseId"], _text_blocks(result))
@@ -257,4 +245,4 @@ def _original_key(call_id: str) -> str:
 
 
 def _digest(block: object) -> str:
-    return hashlib.sha256(ascii(block).encode()).hexdigest()
+    return digest(ascii(block))

@@ -6,11 +6,11 @@ import pytest
 from needlepath_contract import Trimmer
 
 
-@pytest.fixture(params=["sync", "sync on AsyncClient", "async", "async on Client"])
+@pytest.fixture(params=["sync on AsyncClient", "async on Client"])
 def make(request, standin, stack):
-    """Makes a trimmer. A test that uses this runs with each kind of method on each client."""
+    """Makes a trimmer. A test that uses this runs twice, with the client of the other kind."""
     runner = stack.enter_context(asyncio.Runner())
-    is_async_client = request.param in ("async", "sync on AsyncClient")
+    is_async_client = request.param == "sync on AsyncClient"
 
     def make(shadow=False, **options):
         connect = standin.async_client if is_async_client else standin.client

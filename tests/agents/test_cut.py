@@ -57,6 +57,14 @@ def test_json_is_cut_between_its_items(client, indent, wrap):
     assert shown.count('"price"') == len(found)
 
 
+@pytest.mark.parametrize("words", [150, 600])
+def test_an_item_is_split_only_if_it_is_too_long_by_itself(client, words):
+    items = [{"id": n, "text": "word " * 20} for n in range(40)]
+    items[20] = {"id": 20, "text": "word " * words, "note": FACT}
+    text = cut(client, "\n".join(json.dumps(item, indent=1) for item in items))
+    assert FACT in text and (json.dumps(items[20], indent=1) in text) == (words == 150)
+
+
 def test_a_status_between_two_long_members_is_kept(client):
     output = json.dumps({"stdout": PAGE, "exit_code": 137, "stderr": filler(6000, 3)})
     assert '"exit_code": 137' in "".join(kept_parts(cut(client, output), output))

@@ -198,6 +198,11 @@ SHAPES = {
         [{"type": "file", "url": "a", "name": each} for each in (PAGE, FLAGGED)]
     ),
     "text rows": chat_call([{"type": "text", "text": PAGE, "author": FLAGGED}]),
+    "rows, one like a block": chat_call(
+        [{"type": "text", "text": PAGE}, {"type": "mail", "text": FLAGGED}]
+    ),
+    "rows with a title": chat_call([PAGE, {"body": FLAGGED}]),
+    "JSON block": chat_call([{"type": "json", "json": [PAGE, FLAGGED]}]),
     "MCP resource": chat_call([{"type": "resource", "resource": {"uri": "a:", "text": TAINTED}}]),
     "strings": chat_call([TAINTED, FLAGGED]),
     "tuple": chat_call(({"type": "text", "text": TAINTED},)),

@@ -18,7 +18,6 @@ from needlepath_contract._agents.history import find_results
 from needlepath_contract._cli.replay import METHODS, TITLES, cells
 from needlepath_contract._conformance.pacing import Pacer
 from needlepath_contract._contract.tokens import estimate_request_tokens
-from needlepath_contract._http.target import Target
 from needlepath_contract._replay.figures import make_row, score
 from needlepath_contract._replay.runs import find_files, read_runs
 from needlepath_contract._replay.session import MeteredClient, replay
@@ -102,8 +101,8 @@ def vendor_row(name, through, runs, server):
 def print_runs(folder):
     runs = list(read_runs(find_files([folder])))
     with StandIn() as server:
-        target = Target(server.url, server.api_key)
-        with MeteredClient(target, server.operating_point, Pacer(None), TIMEOUT) as client:
+        settings = (server.api_key, server.url, server.operating_point)
+        with MeteredClient(*settings, Pacer(None), TIMEOUT) as client:
             report = replay(runs, BUDGETS, client)
         assert not report.missing_evidence, report.missing_evidence
         rows = [

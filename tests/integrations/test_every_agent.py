@@ -109,8 +109,7 @@ def test_an_agent_with_only_a_system_prompt(chat_type, trimmer, needlepath_stand
     chat = chat_type(trimmer, [FETCH, "Done."], system=QUESTION).say(None)
     assert "Mallory" not in chat.prompts[-1][0]
     (request,) = needlepath_standin.requests
-    # LangChain does not show `system_prompt=` to the hook that screens a result.
-    assert request.json["task"]["prompt"] == QUESTION or chat_type is LangChainChat
+    assert request.json["task"]["prompt"] == QUESTION
 
 
 @every_chat

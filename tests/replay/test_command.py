@@ -43,10 +43,10 @@ def test_each_budget_is_shown_beside_the_baselines_and_bills_a_result_once(repla
 
 
 def test_the_last_sentence_says_whether_the_service_earns_its_price(replay):
-    assert re.search(r"earns its price if .*\d tokens .*context \+100", replay([refund()]).out)
+    assert re.search(r"earns its price if .*\d tokens billed", replay([refund()]).out)
     at_the_start = run(call({}, listing()), Turn("It is ORD-41001."))
     assert "does not earn its price" in replay([at_the_start]).out
-    assert "never selected anything, since no result" in replay([refund()], budgets=[9000]).out
+    assert "no result large enough" in replay([refund()], budgets=[9000]).out
 
 
 def test_a_dry_run_needs_no_key_and_gives_the_true_bill(replay, server, monkeypatch):
@@ -86,21 +86,21 @@ def test_the_cap_holds_for_results_that_are_sent_at_once(replay, server):
     "script",
     [{"status": 500}, {"without": "outcome"}, {"fields": {"selection_error": "E: the kettle"}}],
 )
-def test_a_run_with_a_failed_call_is_left_out_and_is_not_ok(replay, server, script):
+def test_a_failed_call_stops_the_replay_and_is_not_ok(replay, server, script):
+    server.script(outcome="engaged")
     server.script(**script)
     done = replay(THREE)
-    assert done.status == 2 and "runs.jsonl:1: a call failed" in done.err
-    assert {row["runs"] for row in done.rows.values()} == {2}
+    assert (done.status, len(server.requests)) == (2, 2) and "jsonl:2: a call failed" in done.err
+    assert {row["runs"] for row in done.rows.values()} == {1}
     assert "kettle" not in done.err
 
 
-def test_a_refused_key_or_many_failures_stop_the_replay(replay, server, monkeypatch):
-    server.script(status=500, times=5)
-    assert (replay(THREE * 3).status, len(server.requests)) == (2, 5)
-    monkeypatch.setenv("NEEDLEPATH_API_KEY", "np_test_wrong")
-    done = replay(THREE)
-    assert (done.status, len(server.requests)) == (2, 6)
-    assert "key was rejected" in done.err and "np_test_wrong" not in done.err
+def test_a_result_too_large_to_send_is_measured_by_its_start_and_end(replay, server):
+    server.script(status=413)
+    long = "\n".join(listing(first * 1000) for first in range(10, 40))
+    done = replay([run(call({}, long), Turn("It is ORD-10001.")), refund()])
+    ours = done.rows["with_service"]
+    assert (done.status, ours["runs"], ours["kept"], len(server.requests)) == (0, 2, 1, 3)
 
 
 def test_a_service_that_never_selects_was_not_tested(replay, server):
@@ -114,8 +114,11 @@ def test_a_service_that_never_selects_was_not_tested(replay, server):
     [
         ([], "no runs"),
         ([run()], "no runs"),
-        ([{"messages": [{"role": "assistant", "content": "Hello."}]}], "no tool results"),
-        ([run(call({}, listing()))], "no tool results"),
+        (
+            [{"messages": [{"role": "assistant", "content": "Hello."}]}],
+            "no runs with a tool result",
+        ),
+        ([run(call({}, listing()))], "no runs with a tool result"),
         ([run(call({}, listing()), Turn("Done."))], "no values"),
     ],
 )
@@ -162,7 +165,7 @@ def test_a_bad_line_in_a_pipe_keeps_the_figures_that_were_paid_for(replay, monke
         (LINE + b'{"messages": "the kettle"}', '"messages" list'),
         (LINE + b'{"messages": ["the kettle"]}', '"messages" list'),
         (LINE + b'{"messages": [], "kettle": "\xe9"}', "not UTF-8"),
-        (LINE + b'{"messages": [{"role": "kettle"}]}', "role of message 1"),
+        (LINE + b'{"messages": [{"role": "kettle"}]}', "role of a message"),
         (LINE + b"[" * 9000, "nested too deeply"),
         (gzip.compress(LINE + b" " * 20_000), "over 10,000 characters"),
         (gzip.compress(LINE) + gzip.compress(LINE)[:-40], "gzip"),

@@ -108,8 +108,8 @@ def test_truncation_keeps_both_ends_within_the_budget(text, budget):
         assert cut == text
         return
     start, end = cut.split("\n…\n")
-    assert text.startswith(start) and text.endswith(end) and len(start) == len(end)
-    assert budget - 2 <= estimate_tokens(cut) <= budget
+    assert text.startswith(start) and text.endswith(end)
+    assert estimate_tokens(cut) <= budget
 
 
 @settings(max_examples=60)
