@@ -37,6 +37,8 @@ def limit_streams(step: str, details: dict[str, Any]) -> None:
     """
     if step.startswith("http2."):  # Other calls share this stream, and would fail along with ours.
         io_deadline.set(None)
+    elif step.endswith("start_tls.started") and (deadline := io_deadline.get()):
+        details["timeout"] = time_left(deadline)  # A short connect timeout is meant for TCP alone.
     elif isinstance(stream := details.get("return_value"), httpcore.NetworkStream):
         for name in ("read", "write"):
             setattr(stream, name, functools.partial(_in_time, getattr(stream, name)))

@@ -145,14 +145,27 @@ def test_a_reply_that_nobody_asked_for_is_not_applied(connect, peer):
     assert client.try_select(**CALL).context in (ORIGINAL, SELECTED)
 
 
-def test_a_slow_handshake_is_waited_for(peer, tls, monkeypatch):
-    server, delays = peer(tls=tls.server), iter([0.2])
+def test_a_slow_connection_and_a_slow_handshake_are_waited_for(peer, tls, monkeypatch):
+    server, create_connection = peer(tls=tls.server), socket.create_connection
+    handshakes = []
+
+    def slowly(address, timeout, **options):
+        if timeout < 1:
+            time.sleep(timeout)
+            raise TimeoutError
+        return create_connection(address, timeout, **options)
+
+    monkeypatch.setattr(socket, "create_connection", slowly)
     monkeypatch.setattr("needlepath_contract._http.sync._FIRST_CONNECT_SECONDS", 0.05)
-    monkeypatch.setattr(tls.server, "sni_callback", lambda *_: time.sleep(next(delays, 0)))
+    monkeypatch.setattr(tls.server, "sni_callback", lambda *_: handshakes.append(time.sleep(0.1)))
 
     with np.Client(KEY, server.url, LABEL, timeout=60, max_retries=0) as client:
         assert client.select(**CALL).context == SELECTED
-    assert len(server.seen) == 1
+        monkeypatch.setattr(socket, "create_connection", create_connection)
+        client.close()
+        handshakes.clear()
+        assert client.select(**CALL).context == SELECTED
+    assert (len(server.seen), len(handshakes)) == (2, 1)
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
