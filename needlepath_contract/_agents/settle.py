@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from needlepath_contract._agents.trimmer import Trimmer
 
 _REQUESTS_AT_ONCE = 6
+_SMALLEST_BUDGET = 100  # The service may refuse a tiny one. A cut keeps to its own in any case.
 
 
 class Query(NamedTuple):
@@ -152,8 +153,9 @@ class Settler:
                 Record(id=f"piece-{number}", text=sendable(text), kind="tool_result")
                 for number, text in enumerate(texts)
             ]
-            request = {"records": records, "task": query.question.task(), "budget": budget}
-            selection = bridge.select(self._trimmer.client, **request, shadow=self._shadow)
+            task, budget = query.question.task(), max(budget, _SMALLEST_BUDGET)
+            request = {"records": records, "task": task, "budget": budget, "shadow": self._shadow}
+            selection = bridge.select(self._trimmer.client, **request)
             if selection.screened:
                 self._memory.flag(query.text_digest)
             selections.append(selection)

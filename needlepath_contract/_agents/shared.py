@@ -17,7 +17,7 @@ from needlepath_contract._threads import start_thread
 _PATIENCE = 1.0
 """The seconds without any answer after which a cache counts as stalled."""
 _PATIENCE_WHEN_STALLED = 0.05
-_REDIS_TIMEOUT = 5.0
+_REDIS_TIMEOUTS: dict[str, Any] = {"socket_timeout": 5, "socket_connect_timeout": 5}
 
 logger = logging.getLogger("needlepath_contract")
 
@@ -119,8 +119,6 @@ def _connect(url: str) -> Any:
         advice = "pip install 'needlepath-contract[redis]'"
         raise ConfigurationError(f"a cache in Redis needs: {advice}") from None
     try:
-        return redis.Redis.from_url(
-            url, socket_timeout=_REDIS_TIMEOUT, socket_connect_timeout=_REDIS_TIMEOUT
-        )
+        return redis.Redis.from_url(url, **_REDIS_TIMEOUTS)
     except ValueError:
         raise ConfigurationError("cache is not a valid redis:// URL") from None

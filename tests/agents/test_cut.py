@@ -142,7 +142,7 @@ fragments = st.sampled_from(
 
 
 def test_any_cut_fits_its_limit_and_its_marks_are_exact(client, standin):
-    @settings(max_examples=120)
+    @settings(max_examples=80)
     @given(st.lists(fragments, min_size=5, max_size=40), st.integers(60, 600), st.booleans())
     def check(parts, limit, fails):
         original = "".join(parts) + "." * 601

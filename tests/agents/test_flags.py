@@ -60,7 +60,9 @@ def test_a_flag_reaches_another_process_through_the_cache(client, standin):
         "print(Trimmer(client, budget=300, cache=cache).trim(chat))"
     )
     given = json.dumps([cache, history(TAINTED, call_id="call_2")])
-    shown = subprocess.check_output([sys.executable, "-c", program], input=given, text=True)
+    shown = subprocess.check_output(
+        [sys.executable, "-c", program], input=given, text=True, timeout=60
+    )
     assert "withheld" in shown and is_safe(shown)
 
 

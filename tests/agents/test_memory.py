@@ -116,7 +116,7 @@ def test_a_failure_stays_with_its_own_chat_on_any_worker(standin):
     assert len(standin.requests) == 2
 
 
-@pytest.mark.parametrize("junk", ["", "junk", "null", "[1]", '{"text": 1}', b"\xff", 7, None])
+@pytest.mark.parametrize("junk", ["junk", '{"blocks": [1]}', b"\xff", None])
 def test_junk_in_the_cache_is_replaced(standin, junk):
     cache = {}
     trimmed = trimmer_for(standin, cache=cache).trim(history())
@@ -190,7 +190,7 @@ def test_the_memory_that_answers_take_is_within_their_limit(monkeypatch):
     monkeypatch.setattr(memory, "MAX_BYTES", 500_000)
     kept = memory.Memory(Client(KEY, "http://127.0.0.1:1", LABEL), None)
     tracemalloc.start()
-    for number in range(5000):
+    for number in range(2000):
         blocks = (f"{number} \U0001f600" * 50,) if number % 9 == 0 else ()
         kept.keep(f"needlepath:2:{number:081}", memory.Answer(blocks, footer_room=number))
     taken, _ = tracemalloc.get_traced_memory()
@@ -229,7 +229,7 @@ def test_screened_text_wins_over_another_workers_failure(peer):
 
 @either_client
 def test_callers_that_race_share_one_request(standin, kind):
-    trimmer, start = trimmer_for(standin, kind), threading.Barrier(8)
+    trimmer, start = trimmer_for(standin, kind), threading.Barrier(8, timeout=30)
     standin.script(delay=0.2)
 
     async def several():

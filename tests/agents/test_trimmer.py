@@ -154,6 +154,13 @@ def test_a_result_that_fits_is_screened_and_not_cut(client, standin):
     assert len(standin.requests) == 1
 
 
+def test_the_service_is_never_given_a_tiny_budget(client, standin):
+    trimmer = Trimmer(client, budget=80, min_tokens=0)
+    assert trimmer.trim(history("Done.")) == history("Done.")
+    assert estimate_tokens(last_output(trimmer.trim(history()))) <= 80
+    assert [each.json["budget"]["max_context_tokens"] for each in standin.requests] == [100, 100]
+
+
 def test_the_reply_objects_of_an_sdk_name_their_tools(standin):
     function = SimpleNamespace(name="read_file", arguments="{}")
     call = SimpleNamespace(id="call_1", function=function)
@@ -359,7 +366,7 @@ def test_copies_share_answers_and_pickles_hold_no_key(needlepath_standin):
 
 def test_the_core_imports_no_framework():
     program = "import sys; from needlepath_contract import Trimmer; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60).split()
     frameworks = {"agents", "langchain", "litellm", "llama_index", "pydantic_ai", "strands"}
     assert "needlepath_contract._agents" in loaded and frameworks.isdisjoint(loaded)
 
