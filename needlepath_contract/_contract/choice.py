@@ -57,12 +57,10 @@ def choose(exchange: Exchange, *, failed: bool = False) -> Reason:
 
 def tokens_saved_if_live(exchange: Exchange, reason: Reason) -> int:
     """The engine's saving, which is real only if its text is what the model gets."""
-    before, after = exchange.reply.get("tokens_before"), exchange.reply.get("tokens_after")
-    if reason not in (Reason.SELECTED, Reason.SCREENED):
-        return 0
-    if not isinstance(before, int | float) or not isinstance(after, int | float):
-        return 0
-    return max(0, int(before) - int(after))
+    before: Any = exchange.reply.get("tokens_before")
+    after: Any = exchange.reply.get("tokens_after")
+    is_applied = reason in (Reason.SELECTED, Reason.SCREENED)
+    return int(before) - int(after) if is_applied and _is_less(after, before) else 0
 
 
 def is_blank(text: str) -> bool:

@@ -4,9 +4,9 @@ A clause is a function of an `Exchange`, with an id, a sentence and its needs. I
 all of its needs are met, and is otherwise "not exercised".
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal
 
 import attrs
 
@@ -34,20 +34,6 @@ class Fact(StrEnum):
     ESCALATION = "the engine never escalated"
 
 
-BaseFact = StrEnum  # MOVED
-
-
-class Options(TypedDict, total=False):
-    """The optional fields of a `Clause`."""
-
-    fatal: bool
-    stage: Stage
-    reply: Collection[str]
-    request: Collection[str]
-    facts: Collection[StrEnum]
-    probe: str
-
-
 @attrs.frozen
 class Clause[E: Exchange]:
     id: str
@@ -64,10 +50,6 @@ class Clause[E: Exchange]:
     facts: frozenset[StrEnum] = attrs.field(default=(), converter=frozenset)
     probe: str | None = None
     """The tag of the suite's probes that it is about."""
-
-
-def probe_need(tag: str) -> str:
-    return f"probe.{tag}"
 
 
 @attrs.define
@@ -93,15 +75,16 @@ class ClauseTable[E: Exchange]:
         # A clause's needs are kept as one set, which is quick to compare with what is met.
         self._by_stage: dict[Stage, list[tuple[set[str], Clause[E]]]] = {each: [] for each in Stage}
 
-    def must(self, id: str, text: str, **options: Unpack[Options]) -> Decorator[E]:
+    def must(self, id: str, text: str, **options: Any) -> Decorator[E]:
         """Decorates a rule that the vendor's API reference states or plainly implies."""
         return lambda check: self.add(id, "MUST", text, check, **options)
 
-    def should(self, id: str, text: str, **options: Unpack[Options]) -> Decorator[E]:
+    def should(self, id: str, text: str, **options: Any) -> Decorator[E]:
         """Decorates a rule that is known only from a secondary source."""
         return lambda check: self.add(id, "SHOULD", text, check, **options)
 
     def add(self, id: str, level: Level, text: str, check: Check[E], **options: Any) -> Check[E]:
+        """`options` are the other fields of a `Clause`."""
         if "probe" in options:
             options["stage"] = Stage.SUITE
         clause = self.clauses[id] = Clause(id, level, text, check, **options)
@@ -109,10 +92,10 @@ class ClauseTable[E: Exchange]:
         self._request_fields |= clause.request
         needs = {*clause.facts, *clause.reply, *(f"request.{name}" for name in clause.request)}
         if clause.probe:
-            needs.add(probe_need(clause.probe))
-        for stage in Stage:
+            needs.add(clause.probe)
+        for stage, clauses in self._by_stage.items():
             if stage >= clause.stage:
-                self._by_stage[stage].append((needs, clause))
+                clauses.append((needs, clause))
         return check
 
     def judge(self, exchange: E, coverage: Coverage | None = None) -> list[Violation]:
@@ -156,7 +139,7 @@ class ClauseTable[E: Exchange]:
         return violations
 
     def _needs_met(self, exchange: E) -> set[str]:
-        met = set(map(probe_need, exchange.probe_tags))
+        met = set(exchange.probe_tags)
         if not exchange.is_answer:
             return met
         met.add(Fact.ANSWER)

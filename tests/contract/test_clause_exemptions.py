@@ -12,7 +12,6 @@ from needlepath_contract._contract.clauses import CLAUSES
 from needlepath_contract._contract.clauses.service import wrong_selection_id
 from needlepath_contract._contract.exchange import Exchange, Stage
 from needlepath_contract._contract.schema import reply_schema
-from tests.contract import test_clauses as boundaries
 from tests.contract.test_clauses import (
     CHUNKED,
     CSV,
@@ -37,6 +36,7 @@ from tests.contract.test_clauses import (
     budget,
     entries,
     ladder,
+    result_of,
     sent,
 )
 from tests.support import KEY, ORIGINAL, RECORDS, REQUEST, SELECTED, reply
@@ -274,6 +274,7 @@ TEXTS = {
         ("JSON as a table", PASSES, TABLE, rendering("total invoice\n2 1") | SUITE),
         ("prose, shuffled", FAILS, REQUEST, rendering("euros totals Invoice") | SUITE),
         ("a figure", PASSES, REQUEST, rendering("418") | SUITE),
+        ("a heading", PASSES, REQUEST, quoting("euros") | rendering("Best: euros") | SUITE),
         ("only blanks were sent", SILENT, holding(" "), rendering(SIX) | SUITE),
     ],
     "render/plain-format": [
@@ -340,23 +341,19 @@ SERVICE = {
     ],
 }
 
-CASES = [
-    pytest.param(clause, verdict, request, changes, id=f"{clause}: {situation}")
-    for clause, rows in (ECHO | OUTCOMES | TOKENS | BUDGETS | COUNTS | TEXTS | SERVICE).items()
-    for situation, verdict, request, changes in rows
-]
+CASES = ECHO | OUTCOMES | TOKENS | BUDGETS | COUNTS | TEXTS | SERVICE
 
 
-def check(clause, verdict, request, *, role="select", body=None, details=None, **changes):
-    assert clause in CLAUSES.clauses  # A mistyped id would always be silent.
+def result(clause, request, *, role="select", body=None, details=None, **changes):
     body = reply(**changes) if body is None else body
-    schema = reply_schema(role)
-    boundaries.test_a_clause_at_its_boundary(clause, verdict, schema, body, request, details or {})
+    return result_of(clause, reply_schema(role), body, request, details or {})
 
 
-@pytest.mark.parametrize(("clause", "verdict", "asked", "changes"), CASES)
-def test_a_clause_at_an_exemption(clause, verdict, asked, changes):
-    check(clause, verdict, asked, **changes)
+@pytest.mark.parametrize("clause", CASES)
+def test_a_clause_at_its_exemptions(clause):
+    assert clause in CLAUSES.clauses  # A mistyped id would always be silent.
+    for situation, verdict, request, changes in CASES[clause]:
+        assert result(clause, request, **changes) == verdict, situation
 
 
 def test_a_spec_that_makes_the_echo_optional_does_not_excuse_its_absence():

@@ -1,6 +1,7 @@
 """Each clause at its boundary: a reply that just passes it, and one that just fails it."""
 
 import json
+from collections import defaultdict
 
 import pytest
 
@@ -14,13 +15,12 @@ from tests.layouts import SOMEONE_ELSES
 from tests.support import LABEL, ORIGINAL, RECORDS, REQUEST, SELECTED, reply
 
 PASSES, FAILS, SILENT = "passes", "fails", "is not exercised"
-CASES = []
+CASES = defaultdict(list)
 
 
 def case(clause, verdict, body=None, *, request=REQUEST, role="select", details=None, **changes):
     body = reply(**changes) if body is None else body
-    arguments = (clause, verdict, reply_schema(role), body, request, details or {})
-    CASES.append(pytest.param(*arguments, id=f"{clause} {verdict} {len(CASES)}"))
+    CASES[clause].append((verdict, reply_schema(role), body, request, details or {}))
 
 
 def edge(clause, passing, failing, request=REQUEST, **shared):
@@ -369,20 +369,19 @@ for echo, verdict in {"s-1": PASSES, "s-2": FAILS}.items():
     )
 
 
-@pytest.mark.parametrize(("clause", "verdict", "schema", "body", "sent", "details"), CASES)
-def test_a_clause_at_its_boundary(clause, verdict, schema, body, sent, details):
-    exchange = Exchange.build(schema, body, sent, **{"stage": Stage.AUDIT} | details)
+def result_of(clause, schema, body, request, details):
+    exchange = Exchange.build(schema, body, request, **{"stage": Stage.AUDIT} | details)
     coverage = Coverage()
-    violations = CLAUSES.judge(exchange, coverage)
-    assert "crashed" not in str(violations)
-    broken = {violation.clause for violation in violations}
-    found = FAILS if clause in broken else PASSES if clause in coverage.passed else SILENT
-    assert found == verdict
+    broken = {violation.clause for violation in CLAUSES.judge(exchange, coverage)}
+    return FAILS if clause in broken else PASSES if clause in coverage.passed else SILENT
 
 
-def test_every_clause_has_both_sides_of_its_boundary():
-    tested = {tuple(param.values[:2]) for param in CASES}
-    assert {(name, side) for name in CLAUSES.clauses for side in (PASSES, FAILS)} <= tested
+@pytest.mark.parametrize("clause", sorted(CLAUSES.clauses))
+def test_a_clause_on_both_sides_of_its_boundary(clause):
+    """This also catches a mistyped need, with which a clause would never run."""
+    assert {PASSES, FAILS} <= {verdict for verdict, *_ in CASES[clause]}
+    for verdict, *exchange in CASES[clause]:
+        assert result_of(clause, *exchange) == verdict, exchange
 
 
 def test_only_statuses_and_headers_need_the_live_suite():

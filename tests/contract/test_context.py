@@ -57,8 +57,8 @@ NOT_APPLIED = [
 
 
 @pytest.mark.parametrize(("changes", "reason"), APPLIED, ids=str)
-def test_the_selection_is_applied(connect, peer, changes, reason):
-    selection = connect(peer(answer(**changes))).select(**CALL)
+def test_the_selection_is_applied(changes, reason):
+    selection = check_response(reply(**changes), REQUEST)
     assert (selection.context, selection.applied, selection.reason) == (SELECTED, True, reason)
     assert selection.tokens_saved == max(0, 30 - changes.get("tokens_after", 10))
     assert selection.response.rendered_context == SELECTED

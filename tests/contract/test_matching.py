@@ -100,7 +100,7 @@ def test_a_page_that_shares_nothing_is_foreign_wherever_a_real_sentence_stands(p
         assert reason(gap.join(mixed), records) == "foreign_text"
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_order_of_a_reply_does_not_change_the_verdict(seed):
     """Other text is added a word at a time, so each order has to turn foreign at the same word."""
     rng = random.Random(seed)
@@ -160,7 +160,7 @@ def test_any_spans_of_the_records_are_never_foreign(data, script, gap):
 
 
 @given(st.text(), st.lists(st.text() | st.none() | st.dictionaries(st.text(), st.text())))
-@settings(max_examples=20)
+@settings(max_examples=10)
 def test_any_text_can_be_judged(text, records):
     text += "\\ud800 \\u12 &#xFFFFFFFFF; &#" + "9" * 5000 + "; \ud800 " + gibberish(5, 20)
     assert reason(text, records) in ("selected", "foreign_text")

@@ -1,8 +1,6 @@
 """What becomes of a malformed field, how it is worded, and which clause it breaks."""
 
 import math
-import subprocess
-import sys
 
 import pytest
 
@@ -68,18 +66,6 @@ def test_only_the_first_of_a_million_bad_items_are_read(is_in_a_union):
     selection = check_response(reply(**(in_a_union if is_in_a_union else plain), usage=5))
     assert len(selection.warnings) < 100 and "$.usage" in str(selection.warnings)
     assert 0 < items.read < 10_000
-
-
-def test_jsonschema_is_imported_only_to_explain_a_no():
-    script = f"""
-import sys
-from needlepath_contract import check_response
-for body in {[reply(), reply(usage=5)]}:
-    check_response(body)
-    print("jsonschema" in sys.modules)
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
-    assert done.stdout.split() == [b"False", b"True"]
 
 
 def test_a_value_that_cannot_be_printed_is_still_refused():

@@ -3,15 +3,7 @@
 `base` makes the table, and importing each of the other modules adds that module's clauses to it.
 """
 
-from needlepath_contract._contract.clauses import (
-    budgets,
-    echo,
-    outcomes,
-    records,
-    rendering,
-    service,
-    tokens,
-)
-from needlepath_contract._contract.clauses.base import CLAUSES
+from . import budgets, echo, outcomes, records, rendering, service, tokens
+from .base import CLAUSES
 
 __all__ = ["CLAUSES", "budgets", "echo", "outcomes", "records", "rendering", "service", "tokens"]

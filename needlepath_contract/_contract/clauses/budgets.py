@@ -98,7 +98,8 @@ def ladder_is_climbed_in_order(exchange: Exchange) -> Verdict:
     tried = exchange.reply["attempted_budget_tokens"]
     if not tried or not _is_a_tidy_ladder(exchange.request["budget"]):
         return None
-    return tried == sorted(tried) or Mismatch("$.attempted_budget_tokens", "a rise", tried[:10])
+    rising = sorted(tried)
+    return tried == rising or Mismatch("$.attempted_budget_tokens", rising[:10], tried[:10])
 
 
 @should(

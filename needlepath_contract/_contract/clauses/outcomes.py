@@ -101,7 +101,8 @@ def fallback_is_usable(exchange: Exchange) -> Verdict:
         return None
     # A stand-down may render a placeholder, so only a failure is held to a length.
     owed = set(texts) if reply.get("selection_error") else set()
-    rendered, shortest = reply["rendered_context"], len("".join(" ".join(owed).split())) // 2
+    shortest = sum(len(word) for text in owed for word in text.split()) // 2
+    rendered = reply["rendered_context"]
     if is_blank(rendered) or len(rendered) < shortest:
         return Mismatch("$.rendered_context", "the context", f"{len(rendered)} characters")
     return True

@@ -35,13 +35,15 @@ def _altered_excerpts(exchange: Exchange) -> list[tuple[list[Any], str, dict[str
     records, by_id = records_in(exchange.raw_request or {}), exchange.records_by_id or {}
     groups: dict[str | None, tuple[list[Any], str, dict[str, str]]] = {}
     for index, entry in enumerate(exchange.reply["selected"]):
-        name = entry.get("record_id") if len(by_id) == len(records) else None
-        if (excerpt := entry.get("excerpt")) and name not in groups:
-            sources = records if name is None else [by_id.get(name)]
-            groups[name] = sources, "\n".join(filter(None, map(text_of, sources))), {}
-        if excerpt and excerpt not in groups[name][1]:
-            groups[name][2][f"$.selected[{index}].excerpt"] = excerpt
-    return [(sources, text, altered) for sources, text, altered in groups.values() if text]
+        if excerpt := entry.get("excerpt"):
+            name = entry.get("record_id") if len(by_id) == len(records) else None
+            if name not in groups:
+                sources = records if name is None else [by_id.get(name)]
+                groups[name] = sources, "\n".join(filter(None, map(text_of, sources))), {}
+            _, source, altered = groups[name]
+            if excerpt not in source:
+                altered[f"$.selected[{index}].excerpt"] = excerpt
+    return [(sources, source, altered) for sources, source, altered in groups.values() if source]
 
 
 def _are_all_quotations(texts: dict[str, str], records: list[Any]) -> Verdict:
@@ -83,8 +85,10 @@ def rendering_is_from_the_input(exchange: Exchange) -> Verdict:
         return True
 
     # The suite's records are whole sentences, so no selection from them is too short to judge.
-    sent = "\n".join(texts_in(exchange.request))
-    texts = {"$.rendered_context": reply["rendered_context"], **_excerpts(exchange)}
+    sent, rendered = "\n".join(texts_in(exchange.request)), reply["rendered_context"]
+    texts = _excerpts(exchange)
+    if not any(excerpt in sent and excerpt in rendered for excerpt in texts.values()):
+        texts = {"$.rendered_context": rendered, **texts}
     altered = {path: text for path, text in texts.items() if text not in sent}
     return None if is_blank(sent) else _are_all_quotations(altered, records_in(exchange.request))
 
