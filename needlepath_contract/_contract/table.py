@@ -6,6 +6,7 @@ all of its needs are met, and is otherwise "not exercised".
 
 from collections.abc import Callable, Iterable
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Literal
 
 import attrs
@@ -51,6 +52,12 @@ class Clause[E: Exchange]:
     probe: str | None = None
     """The tag of the suite's probes that it is about."""
 
+    @cached_property
+    def needs(self) -> set[str]:
+        """The last four in one set, which is quick to compare with the needs that are met."""
+        probe = [self.probe] if self.probe else []
+        return {*self.reply, *(f"request.{name}" for name in self.request), *self.facts, *probe}
+
 
 @attrs.define
 class Coverage:
@@ -72,8 +79,7 @@ class ClauseTable[E: Exchange]:
         self._own_facts = own_facts
         self._reply_fields: set[str] = set()
         self._request_fields: set[str] = set()
-        # A clause's needs are kept as one set, which is quick to compare with what is met.
-        self._by_stage: dict[Stage, list[tuple[set[str], Clause[E]]]] = {each: [] for each in Stage}
+        self._by_stage: dict[Stage, list[Clause[E]]] = {stage: [] for stage in Stage}
 
     def must(self, id: str, text: str, **options: Any) -> Decorator[E]:
         """Decorates a rule that the vendor's API reference states or plainly implies."""
@@ -90,12 +96,9 @@ class ClauseTable[E: Exchange]:
         clause = self.clauses[id] = Clause(id, level, text, check, **options)
         self._reply_fields |= clause.reply
         self._request_fields |= clause.request
-        needs = {*clause.facts, *clause.reply, *(f"request.{name}" for name in clause.request)}
-        if clause.probe:
-            needs.add(clause.probe)
         for stage, clauses in self._by_stage.items():
             if stage >= clause.stage:
-                clauses.append((needs, clause))
+                clauses.append(clause)
         return check
 
     def judge(self, exchange: E, coverage: Coverage | None = None) -> list[Violation]:
@@ -108,8 +111,8 @@ class ClauseTable[E: Exchange]:
         needs_met = self._needs_met(exchange)
         coverage = coverage or Coverage()
         coverage.needs_met |= needs_met
-        for needs, clause in self._by_stage[exchange.stage]:
-            if not needs <= needs_met:
+        for clause in self._by_stage[exchange.stage]:
+            if not clause.needs <= needs_met:
                 continue
             try:
                 verdict = clause.check(exchange)
