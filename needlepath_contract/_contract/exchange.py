@@ -172,20 +172,26 @@ class Exchange:
         copies = self._copies(text, named or records)
         return is_foreign(text, records, request.get("task"), copies, named)
 
-    def _copies(self, text: str, records: list[Any]) -> list[str]:
-        """The reply's excerpts, or else the lines of its text, that are really in the records."""
+    @cached_property
+    def excerpts(self) -> tuple[list[str], list[str]]:
+        """The excerpts that are word for word in the records that they name, and the others."""
         by_id, found, others = self.records_by_id or {}, list[str](), list[str]()
         for entry in self.raw("selected") if self.selected_ids else []:
             if isinstance(excerpt := entry.get("excerpt"), str) and excerpt:
                 is_in_its_record = excerpt in (text_of(by_id.get(entry["record_id"])) or "")
                 (found if is_in_its_record else others).append(excerpt)
+        return found, others
+
+    def _copies(self, text: str, records: list[Any]) -> list[str]:
+        """The reply's excerpts, or else the lines of its text, that are really in the records."""
+        found, others = self.excerpts
         if found and not others:
             return found
         source = "\n".join(filter(None, map(text_of, records)))
         if not others:
             lines = (line for line in text.splitlines() if len(line) > _LONGEST_CHANCE_LINE)
             return [line for _, line in locate(lines, source)]
-        located = [] if by_id else list(locate(others, source))
+        located = [] if self.records_by_id else list(locate(others, source))
         if len(located) < len(others):  # The server may have collapsed their spaces.
             located += locate(others, " ".join(source.split()))
         return found + [excerpt for _, excerpt in located]

@@ -28,10 +28,12 @@ def _excerpts(exchange: Exchange) -> dict[str, str]:
 
 
 def _altered_excerpts(exchange: Exchange) -> list[tuple[list[Any], str, dict[str, str]]]:
-    """Each quoted record, its text, and those of its excerpts that are not in it word for word.
+    """Each quoted record, its text, and its excerpts that are not in it. Empty if all of them are.
 
     If the ids do not tell which record an excerpt is from, all the records are taken as one.
     """
+    if not exchange.excerpts[1]:
+        return []
     records, by_id = records_in(exchange.raw_request or {}), exchange.records_by_id or {}
     groups: dict[str | None, tuple[list[Any], str, dict[str, str]]] = {}
     for index, entry in enumerate(exchange.reply["selected"]):
@@ -101,8 +103,11 @@ def rendering_is_from_the_input(exchange: Exchange) -> Verdict:
     reply=["selected"],
 )
 def excerpts_are_extractive(exchange: Exchange) -> Verdict:
-    verdicts = [_are_all_quotations(texts, each) for each, _, texts in _altered_excerpts(exchange)]
-    return next((verdict for verdict in verdicts if verdict is not True), bool(verdicts) or None)
+    groups = _altered_excerpts(exchange)
+    for records, _, altered in groups:
+        if (verdict := _are_all_quotations(altered, records)) is not True:
+            return verdict
+    return True if groups or exchange.excerpts[0] else None
 
 
 @must(
@@ -129,7 +134,7 @@ def plain_excerpts_are_not_re_encoded(exchange: Exchange) -> Verdict:
                     bare_keys |= keys.intersection(re.findall(r"\w+", piece))
             if len(bare_keys) >= 2 and not _JSON_KEY.search(excerpt):
                 return Mismatch(path, "the record's JSON as it was sent", "another encoding of it")
-    return True if groups else None
+    return True if groups or exchange.excerpts[0] else None
 
 
 @must(
@@ -166,7 +171,8 @@ def rendering_holds_only_the_selection(exchange: Exchange) -> Verdict:
     if is_blank(rendered) or selected < 1 or exchange.was_rewritten:
         return None
     texts = {record["text"] for record in exchange.request["records"]}
-    found = [text for text in texts if len(text.strip()) > _LONGEST_LABEL and text in rendered]
+    begun = (text for text in texts if text[:_LONGEST_LABEL] in rendered)  # Quick, and mostly no.
+    found = [text for text in begun if len(text.strip()) > _LONGEST_LABEL and text in rendered]
     if len(found) > selected:
         # Real records quote each other, and one may be the task or another's title.
         titles = [record.get("title") or "" for record in exchange.request["records"]]
