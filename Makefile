@@ -5,6 +5,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c r
 INSTALL_WITH_UV := $(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.lock
 COMMAND := $(BIN)/needlepath-contract
 
+# uv compiles no bytecode, so without a cache each test process would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help conformance conformance-staging test test-redis test-proxy generate bench
 
 help:
@@ -63,7 +66,7 @@ bench: .venv/.dev .venv/vendor-adapters ## Measure us beside the vendor; RUNS=fo
 .venv/proxy/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv/proxy
 	.venv/proxy/bin/python -m pip install --quiet --disable-pip-version-check \
-		-e '.[cli,redis]' 'litellm[proxy]==1.108.36' pytest
+		-e '.[cli,redis]' 'litellm[proxy]==1.116.0' pytest
 	@touch $@
 
 # One of these asks for that proxy, which the benchmark does not use.
