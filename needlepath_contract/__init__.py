@@ -26,19 +26,19 @@ from needlepath_contract.errors import (
 
 # These load on first use, so that the generator can run while generated/ is missing or broken.
 _LAZY = {
-    "AsyncClient": "_client.async_",
-    "Client": "_client.sync",
-    "AdaptiveBudget": "_contract.request",
-    "Budget": "_contract.request",
-    "Record": "_contract.request",
-    "Task": "_contract.request",
-    "Outcome": "_contract.outcome",
-    "Reason": "_contract.choice",
-    "Selection": "_contract.selection",
-    "Excerpt": "_contract.excerpts",
-    "check_response": "_client.call",
-    "estimate_tokens": "_contract.tokens",
-    "Trimmer": "_agents.trimmer",
+    "AsyncClient": "._client.async_",
+    "Client": "._client.sync",
+    "AdaptiveBudget": "needlepath_generated.models",
+    "Budget": "._contract.request",
+    "Record": "._contract.request",
+    "Task": "._contract.request",
+    "Outcome": "._contract.outcome",
+    "Reason": "._contract.choice",
+    "Selection": "._contract.selection",
+    "Excerpt": "._contract.excerpts",
+    "check_response": "._client.call",
+    "estimate_tokens": "._contract.tokens",
+    "Trimmer": "._agents.trimmer",
 }
 
 if TYPE_CHECKING:
@@ -49,15 +49,16 @@ if TYPE_CHECKING:
     from needlepath_contract._contract.choice import Reason
     from needlepath_contract._contract.excerpts import Excerpt
     from needlepath_contract._contract.outcome import Outcome
-    from needlepath_contract._contract.request import AdaptiveBudget, Budget, Record, Task
+    from needlepath_contract._contract.request import Budget, Record, Task
     from needlepath_contract._contract.selection import Selection
     from needlepath_contract._contract.tokens import estimate_tokens
+    from needlepath_generated.models import AdaptiveBudget
 else:
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+        value = globals()[name] = getattr(import_module(_LAZY[name], __name__), name)
         return value
 
     def __dir__() -> list[str]:

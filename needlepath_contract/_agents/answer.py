@@ -8,7 +8,7 @@ exception is a flagged result, of which the model gets nothing but the service's
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from needlepath_contract import Outcome, Reason, RequestTooLargeError, Selection
@@ -38,7 +38,6 @@ _ENDS_IN_A_WORD = re.compile(r"(?<!\\)[^\W\d],?\s{0,2}\Z")
 _PADDING = re.compile(r'(?<= ) +|(?<!\\)\\++(?=")')
 _WORD = re.compile(r"\w+")
 
-_GAP_IN_SCREENED_TEXT = "[Text was cut here.]"
 _CHECKED = (Reason.SELECTED, Reason.STOOD_DOWN, Reason.NO_SAVING)
 _UNUSABLE = (Reason.FOREIGN_TEXT, Reason.UNKNOWN_RECORD, Reason.UNREADABLE)
 FAILED = (Reason.CALL_FAILED, Reason.SELECTION_ERROR, *_UNUSABLE)
@@ -218,12 +217,22 @@ def _place_whole_text(pieces: list[_Piece], selection: Selection) -> Iterator[tu
 
 
 def _place_excerpts(pieces: list[_Piece], selection: Selection) -> Iterator[tuple[_Piece, str]]:
-    """The excerpts in the order of their pieces, with a mark wherever pieces were left out."""
-    following = 0
-    for index, text in sorted((each.index or 0, each.text) for each in selection.excerpts):
-        if index > following:
-            yield pieces[following], f"{_GAP_IN_SCREENED_TEXT}\n"
-        piece, following = pieces[index], index + 1
-        yield piece, (piece.text if text == piece.sent else text).rstrip("\n") + "\n"
-    if following < len(pieces):
-        yield pieces[following], _GAP_IN_SCREENED_TEXT
+    """The excerpts in the order of their pieces, with a mark wherever text was left out.
+
+    The marks have no offset, since a flagged result cannot be read by pages.
+    """
+    excerpts = {each.index: each.text for each in selection.excerpts}
+    if None in excerpts:  # The reply does not say which pieces its text is from.
+        yield pieces[0], f"{selection.context}\n[The rest was cut]"
+        return
+    for is_selected, run in groupby(range(len(pieces)), key=excerpts.__contains__):
+        indexes = list(run)
+        if not is_selected:
+            length = sum(len(pieces[index].text) for index in indexes)
+            yield pieces[indexes[0]], f"[{length} characters cut]\n"
+            continue
+        for index in indexes:
+            piece, excerpt = pieces[index], excerpts[index]
+            yield piece, (piece.text if excerpt == piece.sent else excerpt).rstrip("\n") + "\n"
+            if (missing := len(piece.sent.strip()) - len(excerpt)) > 0:
+                yield piece, f"[{missing} characters cut from the text above]\n"

@@ -25,7 +25,6 @@ from needlepath_contract._contract.validation import find_mismatches
 from needlepath_contract._text import holds_key
 from needlepath_contract.errors import InvalidRequestError, RequestTooLargeError
 from needlepath_generated.keywords import OutcomeFields
-from needlepath_generated.models import AdaptiveBudget as AdaptiveBudget
 from needlepath_generated.models import BudgetSpec, ContextRecord, TaskSpec
 from needlepath_generated.types import Unset
 

@@ -87,6 +87,18 @@ def test_nothing_is_added_from_a_flagged_original(trimmer):
     assert FACT in text and "7731" not in text and estimate_tokens(text) <= 200
 
 
+def test_the_gaps_of_a_flagged_result_are_marked_without_offsets(trimmer):
+    lines = last_output(trimmer.trim(history(TAINTED), offer_recall=False)).splitlines()
+    assert lines[0].endswith("characters cut]") and lines[-1].endswith("characters cut]")
+    assert FACT in lines and "offset" not in "".join(lines)
+
+
+def test_screened_text_that_names_no_pieces_is_marked_as_cut(trimmer, standin):
+    standin.script(without=["selected"])
+    text = last_output(trimmer.trim(history(TAINTED), offer_recall=False))
+    assert FACT in text and text.endswith("[The rest was cut]") and is_safe(text)
+
+
 def test_a_blocked_result_becomes_our_own_notice(trimmer, standin):
     standin.script(outcome="blocked", fields={"rendered_context": "Any text at all."})
     assert last_output(trimmer.trim(history())).startswith("[This tool result was withheld")

@@ -156,3 +156,10 @@ def test_the_wheel_holds_the_templates():
     shipped = {file.distribution_path for file in WheelBuilder(str(ROOT)).recurse_included_files()}
     templates = list((ROOT / "needlepath_contract/_spec/generate/templates").iterdir())
     assert templates and {path.relative_to(ROOT).as_posix() for path in templates} <= shipped
+
+
+def test_a_spec_needs_no_schema_for_an_adaptive_budget(generate):
+    spec = edited(
+        {"BudgetSpec properties adaptive": ..., "# components schemas AdaptiveBudget": ...}
+    )
+    assert generate(spec).status == 0
