@@ -2,7 +2,6 @@
 """Writes docs/clauses.md from the clause tables."""
 
 from needlepath_contract._contract.clauses import CLAUSES
-from needlepath_contract._contract.exchange import Stage
 from needlepath_contract.needle import _rules as rules
 from tests.support import ROOT
 
@@ -22,11 +21,9 @@ This page is generated from the code. A MUST is stated or plainly implied by the
 reference. A SHOULD comes from secondary sources like its SDK, and only warns. A malformed optional
 field is dropped whole, with a warning, and stays in `Selection.raw`.
 
-| Runs in | Meaning |
-| --- | --- |
-| client | On every call. A clause in bold raises `ContractError`, and any other is a warning. |
-| audit | In `check`, on [recorded traffic](recordings.md) |
-| suite | In [`conformance`](conformance.md), on its own probes |
+Each clause starts to run in one of three places. A `client` clause runs on every call: one in bold
+raises `ContractError`, and any other is a warning. [`check`](recordings.md) adds the `audit` clauses,
+and [`conformance`](conformance.md) runs them all.
 
 ## Needlepath
 
@@ -52,18 +49,16 @@ replies to the suite's own probes, have to quote the input however short they ar
 """
 
 
-def _table(table, stages):
-    rows = ["| Clause | Level | Runs in | Rule |", "| --- | --- | --- | --- |"]
+def _table(table):
+    rows = ["| Clause | Level | From | Rule |", "| --- | --- | --- | --- |"]
     for name, clause in sorted(table.clauses.items()):
         shown = f"**`{name}`**" if clause.fatal else f"`{name}`"
-        places = ", ".join(stage.name.lower() for stage in stages if stage >= clause.stage)
-        rows.append(f"| {shown} | {clause.level} | {places} | {clause.text} |")
+        rows.append(f"| {shown} | {clause.level} | {clause.stage.name.lower()} | {clause.text} |")
     return "\n".join(rows)
 
 
 def render():
-    needle = _table(rules.CLAUSES, [Stage.CLIENT, Stage.AUDIT])
-    return _TEXT.format(_table(CLAUSES, list(Stage)), needle)
+    return _TEXT.format(_table(CLAUSES), _table(rules.CLAUSES))
 
 
 if __name__ == "__main__":
