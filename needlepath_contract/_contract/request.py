@@ -13,7 +13,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple, Protocol
 from uuid import UUID
 
@@ -60,19 +60,21 @@ class Unsendable(NamedTuple):
 
 def to_json_value(value: Any, depth: int = 0) -> Any:
     """`value` in JSON's own types. Each dict is a copy, so that it can be added to."""
-    if type(value) in _SCALARS:
+    if type(value) in _SCALARS or type(value) is Unsendable:
         return value
     if depth > MAX_DEPTH:
         raise RecursionError
     try:
-        if type(value) is dict:
-            return _convert_fields(value.copy(), depth)
+        if type(value) is dict or isinstance(value, Mapping):
+            return {
+                name: item if type(item) in _SCALARS else to_json_value(item, depth + 1)
+                for name, item in value.items()
+                if type(item) is not Unset
+            }
         if hasattr(value, "additional_properties"):
-            return _convert_model(value, depth)
+            return to_json_value(_model_fields(value), depth)
         if isinstance(value, list | tuple):
             return [to_json_value(item, depth + 1) for item in value]
-        if isinstance(value, Mapping):
-            return _convert_fields(dict(value), depth)
     except RecursionError:
         if depth > 1:  # Only a whole field is given up, so that its record keeps its text.
             raise
@@ -80,31 +82,11 @@ def to_json_value(value: Any, depth: int = 0) -> Any:
     return _convert_scalar(value)
 
 
-def _convert_model(model: Model, depth: int) -> Any:
+def _model_fields(model: Model) -> Json | Unsendable:
     try:
-        fields = model.to_dict()
+        return model.to_dict()
     except AttributeError, TypeError:
         return Unsendable(f"a {type(model).__name__} with a field of the wrong type")
-    return _convert_fields(fields, depth)
-
-
-def _convert_fields(fields: Json, depth: int) -> Json:
-    """Convert the values of a dict that is ours to change."""
-    unset = []
-    for name, value in fields.items():
-        # A request can have 10,000 records, so their usual values are passed without a call.
-        kind = type(value)
-        if kind in _SCALARS or (kind is float and math.isfinite(value)):
-            continue
-        if kind is list and _SCALARS.issuperset(map(type, value)):
-            continue
-        if kind is Unset:
-            unset.append(name)
-        else:
-            fields[name] = to_json_value(value, depth + 1)
-    for name in unset:
-        del fields[name]
-    return fields
 
 
 def _convert_scalar(value: Any) -> Any:
@@ -137,34 +119,52 @@ def context_fields(records: Any, text: Any, unsent_keys: set[str] | None = None)
     is_keyed = isinstance(records, Mapping) or hasattr(records, "columns")
     if isinstance(records, Iterable) and not is_keyed and not isinstance(records, str | bytes):
         unsent_keys = set() if unsent_keys is None else unsent_keys
-        fields["records"] = [_convert_record(record, unsent_keys) for record in records]
+        rows = [
+            _model_fields(record) if type(record) is Record else _row(record, unsent_keys)
+            for record in records
+        ]
+        fields["records"] = rows if _are_plain(rows) else list(map(_convert_record, rows))
     elif records is not None:
         fields["records"] = to_json_value(records)
     return fields
 
 
-def _convert_record(record: Any, unsent_keys: set[str]) -> Any:
-    if type(record) is Record:
-        fields = _convert_model(record, 0)
-    elif callable(getattr(record, "keys", None)):  # Rows of sqlite3 and asyncpg are not `Mapping`s.
-        fields = _convert_fields(_spec_columns(record, unsent_keys), 0)
-    else:
-        fields = to_json_value(record)
-    if type(fields) is not dict:
-        return {"text": fields} if type(fields) is str else fields
-    if type(fields.get("id")) is int:
-        fields["id"] = str(fields["id"])
-    return without_refused_nulls(fields, "ContextRecord") if None in fields.values() else fields
-
-
-def _spec_columns(row: Any, unsent_keys: set[str]) -> Json:
-    fields = dict(row)
-    if type(row) is not dict or not _RECORD_FIELDS.issuperset(fields):
+def _row(record: Any, unsent_keys: set[str]) -> Any:
+    """The columns that the spec has, of a string or a mapping. Anything else stays as it is."""
+    if type(record) is str:
+        return {"text": record}
+    if not callable(getattr(record, "keys", None)):  # sqlite3's and asyncpg's are not `Mapping`s.
+        return record
+    fields = dict(record)
+    if type(record) is not dict or not _RECORD_FIELDS.issuperset(fields):
         unsent_keys.update(map(str, fields.keys() - _RECORD_FIELDS))
         fields = {str(name): value for name, value in fields.items() if name in _RECORD_FIELDS}
     if type(fields.get("importance")) is Decimal:
         fields["importance"] = float(fields["importance"])
     return fields
+
+
+def _are_plain(rows: list[Any]) -> bool:
+    """Whether the rows need no converting, as is usual. One look at all of them saves much time."""
+    if not {dict}.issuperset(map(type, rows)):
+        return False
+    others = [value for row in rows for value in row.values() if type(value) is not str]
+    floats = [value for value in others if type(value) is float]
+    lists = [value for value in others if type(value) is list]
+    return (
+        len(floats) + len(lists) == len(others)
+        and all(map(math.isfinite, floats))
+        and {str}.issuperset(map(type, chain.from_iterable(lists)))
+    )
+
+
+def _convert_record(row: Any) -> Any:
+    fields = to_json_value(row)
+    if type(fields) is not dict:
+        return {"text": fields} if type(fields) is str else fields
+    if type(fields.get("id")) is int:
+        fields["id"] = str(fields["id"])
+    return without_refused_nulls(fields, "ContextRecord")
 
 
 def without_refused_nulls(fields: Json, schema_name: str) -> Json:
