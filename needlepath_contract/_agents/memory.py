@@ -68,6 +68,7 @@ class Memory:
         self._answers: LRUCache[str, Answer] = LRUCache(MAX_BYTES, getsizeof=_bytes_of)
         self._flags = _flags_for(client)
         self._unshared_flags: set[str] = set()
+        self._has_cache = cache is not None
         self.shared = SharedCache(cache)
         self._being_asked: dict[tuple[int, str], futures.Future[None]] = {}
 
@@ -86,8 +87,9 @@ class Memory:
     def flag(self, digest: str) -> None:
         if digest not in self._flags:
             self._flags.add(digest)
-            self._unshared_flags.add(digest)
-            self._share_flags()
+            if self._has_cache:
+                self._unshared_flags.add(digest)
+                self._share_flags()
 
     def exchange_flags(self, digests: Collection[str]) -> None:
         """Learn which of these the shared cache has flagged, and tell it of those that it lacks."""
