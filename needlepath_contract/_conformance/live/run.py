@@ -48,9 +48,8 @@ class Plan:
         if self.cases and label is None:
             tags.add("routes/health")  # It names the default operating point.
 
-        first, *others = all_probes(
-            label, **opt_in
-        )  # The first tests the setup, so it always runs.
+        # The first probe tests the setup, so it always runs.
+        first, *others = all_probes(label, **opt_in)
         wanted = [each for each in others if each.tags & tags or (each.is_valid and None in tags)]
         self.probes = [first, *(probe for probe in wanted if has_route(probe.role))]
         self.requests = [(probe.name, probe.tokens) for probe in self.probes]
